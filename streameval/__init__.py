@@ -1,0 +1,107 @@
+"""Streaming ML evaluation metrics: `update` with batches, `merge` across workers, `compute` in bounded memory."""
+
+from streameval.compose.sets import MetricSet, binary_metrics, multiclass_metrics, regression_metrics
+from streameval.core.accumulator import Accumulator, from_bytes, load, merge
+from streameval.errors import FormatError, InputError, MergeError, UndefinedMetricWarning
+from streameval.metrics.agreement import (
+    MCC,
+    Accuracy,
+    BalancedAccuracy,
+    ClassificationReport,
+    CohenKappa,
+    ConfusionMatrix,
+    TopKAccuracy,
+)
+from streameval.metrics.decomposition import MISE, BiasVariance, PointwiseBiasVariance
+from streameval.metrics.probability import Brier, CalibrationCurve, CalibrationError, LogLoss, Perplexity
+from streameval.metrics.ranking import AUROC, KS, AveragePrecision
+from streameval.metrics.ratios import (
+    F1,
+    CountsMetric,
+    FalsePositiveRate,
+    FBeta,
+    Jaccard,
+    Precision,
+    Recall,
+    Specificity,
+)
+from streameval.metrics.regression import (
+    MAE,
+    MAPE,
+    MSE,
+    MSLE,
+    R2,
+    RMSE,
+    ExplainedVariance,
+    MaxError,
+    Mean,
+    MeanError,
+    MeanMetric,
+    Pearson,
+    PinballLoss,
+)
+from streameval.metrics.thresholds import BestThreshold, PRCurve, ROCCurve, ThresholdSensitivity
+from streameval.statistics.counts import Counts
+from streameval.storage.registry import register
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AUROC",
+    "F1",
+    "KS",
+    "MAE",
+    "MAPE",
+    "MCC",
+    "MISE",
+    "MSE",
+    "MSLE",
+    "R2",
+    "RMSE",
+    "Accumulator",
+    "Accuracy",
+    "AveragePrecision",
+    "BalancedAccuracy",
+    "BestThreshold",
+    "BiasVariance",
+    "Brier",
+    "CalibrationCurve",
+    "CalibrationError",
+    "ClassificationReport",
+    "CohenKappa",
+    "ConfusionMatrix",
+    "Counts",
+    "CountsMetric",
+    "ExplainedVariance",
+    "FBeta",
+    "FalsePositiveRate",
+    "FormatError",
+    "InputError",
+    "Jaccard",
+    "LogLoss",
+    "MaxError",
+    "Mean",
+    "MeanError",
+    "MeanMetric",
+    "MergeError",
+    "MetricSet",
+    "PRCurve",
+    "Pearson",
+    "Perplexity",
+    "PinballLoss",
+    "PointwiseBiasVariance",
+    "Precision",
+    "ROCCurve",
+    "Recall",
+    "Specificity",
+    "ThresholdSensitivity",
+    "TopKAccuracy",
+    "UndefinedMetricWarning",
+    "binary_metrics",
+    "from_bytes",
+    "load",
+    "merge",
+    "multiclass_metrics",
+    "register",
+    "regression_metrics",
+]

@@ -1,0 +1,1 @@
+"""Accumulators made of others: sets, groups, windows and decay."""

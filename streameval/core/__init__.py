@@ -1,0 +1,1 @@
+"""The accumulator contract, and the engine that runs batches through statistics."""

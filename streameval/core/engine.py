@@ -1,0 +1,103 @@
+"""Metrics: formulas over statistics, and the update that feeds them."""
+
+import re
+import sys
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from numpy import ndarray
+
+from streameval.aliases import Data
+from streameval.core.accumulator import Accumulator
+from streameval.core.state import Batch, Plan, Tally
+from streameval.errors import undefined
+from streameval.inputs.direct import VIEWS, flattened
+from streameval.inputs.domains import pair_inside
+from streameval.inputs.rows import Field
+from streameval.results import tidy
+from streameval.statistics.base import Spec
+
+R = TypeVar("R")
+NO_ROWS = "there are no rows with any weight"
+
+
+class Engine(Accumulator[R]):
+    """An accumulator whose state is a tally of statistics: a lone metric, or a set."""
+
+    _plan: Plan
+    _state: Tally
+
+    def update(self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:
+        """Add a batch, or one row: all of it, or on an error none.
+
+        Truth comes first, as in scikit-learn. `mask` is true for the rows to keep; the others are not validated.
+        """
+        limits = self._plan.limits
+        if limits is not None and sample_weight is None and mask is None and self._owner is None:
+            # The short way. A small batch costs what these lines cost, so they call as little as they can.
+            truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
+            pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
+            if not (truth.ndim == 1 == pred.ndim and truth.flags.c_contiguous and pred.flags.c_contiguous):
+                truth, pred = flattened(truth, pred)
+            count = len(truth)
+            if count == len(pred):
+                with self._lock:
+                    state = self._state
+                    statistics = state.statistics
+                    if len(statistics) == 1 and statistics[0].checks_itself:
+                        if statistics[0].add(truth, pred, None):
+                            state.direct += count
+                            return
+                    elif pair_inside[truth.dtype, pred.dtype](truth, pred, limits) > 0:
+                        for statistic in statistics:
+                            statistic.add(truth, pred, None)
+                        state.direct += count
+                        return
+        self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
+
+    def _read(
+        self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None, tags: Sequence[Field] = ()
+    ) -> Batch:
+        return self._plan.read(y_true, y_pred, sample_weight, mask, tags)
+
+    def _blank(self) -> Tally:
+        return Tally(self._plan)
+
+
+class Metric(Engine[R]):
+    """A formula over statistics. Subclasses call `_uses` in their constructor and define `_formula`."""
+
+    #: Whether `update` takes truth and prediction, as the members of a set must.
+    _paired: ClassVar[bool] = True
+    #: What the entries of an array result stand for: a column name for tidy rows, and one label each.
+    _axis: tuple[str, Sequence[Any]] = ("output", range(sys.maxsize))
+
+    def _uses(self, *specs: Spec[Any]) -> None:
+        self._specs, self._plan = specs, Plan(specs)
+
+    @abstractmethod
+    def _formula(self, *statistics: Any) -> R: ...
+
+    @property
+    def name(self) -> str:
+        """The key under which a set or a log shows this metric, such as "average_precision"."""
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", "_", type(self).__name__).lower()
+
+    def _statistics(self, state: Tally) -> list[Any]:
+        return state.statistics if state.plan is self._plan else [state[spec] for spec in self._specs]
+
+    def _evaluate(self, state: Tally) -> R:
+        return self._formula(*self._statistics(state))
+
+    def _records(self, result: Any, name: str | None = None) -> Iterator[tidy.Record]:
+        return tidy.records(name or self.name, result, self._axis)
+
+    def _snapshot(self) -> Tally:
+        return self._state.copy(None if self._owner is None else self._plan)
+
+    def _count(self, state: Tally) -> int:
+        return state.counts()[state.plan.readers.index(self._plan.readers[0])]
+
+    def _undefined(self, reason: str = NO_ROWS) -> float:
+        return undefined(type(self).__name__, reason)

@@ -1,0 +1,123 @@
+"""An accumulator's state, apart from its options: what groups and panes hold one of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, TypeVar
+
+from streameval.aliases import Data
+from streameval.inputs.domains import ANY, Domain, pair_limits
+from streameval.inputs.rows import Field, Rows
+from streameval.statistics.base import Spec, Statistic, Tree, saved_count, saved_list
+
+S = TypeVar("S", bound=Statistic)
+
+#: The same batch as each reader of an accumulator saw it, in the order of its plan.
+Batch = Sequence[Rows]
+
+
+class State(ABC):
+    """Updates and merges have two phases. `admit` and `admit_merge` may raise; `add` and `merge` cannot."""
+
+    def admit(self, batch: Batch) -> None:  # noqa: B027
+        """Raise `InputError` if valid rows cannot be taken, as when they would pass a limit."""
+
+    @abstractmethod
+    def add(self, reader: int, rows: Rows) -> None:
+        """Take one reader's rows."""
+
+    def admit_merge(self, other: Self) -> None:  # noqa: B027
+        """Raise `MergeError` if a state with the same options cannot be taken."""
+
+    @abstractmethod
+    def merge(self, other: Self) -> None:
+        """Add `other`, keeping none of its memory."""
+
+    @abstractmethod
+    def counts(self) -> Sequence[int]:
+        """The rows held, by reader. Readers that ignore different rows differ."""
+
+    @abstractmethod
+    def scale(self, factor: float) -> None: ...
+
+    @abstractmethod
+    def copy(self) -> Self: ...
+
+    @abstractmethod
+    def dump(self) -> Tree: ...
+
+    @abstractmethod
+    def restore(self, tree: Tree) -> None: ...
+
+
+class Plan:
+    """The distinct statistics and readers that some metrics need."""
+
+    def __init__(self, specs: Iterable[Spec[Any]]) -> None:
+        self.specs = tuple(dict.fromkeys(specs))
+        self.readers = tuple(dict.fromkeys(spec.reader for spec in self.specs))
+        self.places = {spec: place for place, spec in enumerate(self.specs)}
+        self.fed_by = [[i for i, spec in enumerate(self.specs) if spec.reader == reader] for reader in self.readers]
+
+        #: The domains inside which two vectors need no reader, or None.
+        self.limits = None
+        truth: Domain = ANY
+        pred: Domain = ANY
+        for reader in self.readers:
+            if (domains := reader.direct()) is None:
+                break
+            truth, pred = truth & domains[0], pred & domains[1]
+        else:
+            self.limits = pair_limits(truth, pred)
+
+    def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field]) -> Batch:
+        return [reader.read(y_true, y_pred, weight, mask, tags) for reader in self.readers]
+
+
+class Tally(State):
+    """The statistics of a metric or a set. It is their only writer."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.statistics: list[Statistic] = [spec.create() for spec in plan.specs]
+        self.direct = 0  # rows that came the short way, and so count for every reader
+        self._counts = [0] * len(plan.readers)
+
+    def __getitem__(self, spec: Spec[S]) -> S:
+        return self.statistics[self.plan.places[spec]]  # type: ignore[return-value]
+
+    def add(self, reader: int, rows: Rows) -> None:
+        if count := len(rows.truth):
+            for place in self.plan.fed_by[reader]:
+                self.statistics[place].add(rows.truth, rows.pred, rows.weight)
+            self._counts[reader] += count
+
+    def merge(self, other: Self) -> None:
+        for mine, theirs in zip(self.statistics, other.statistics, strict=True):
+            mine.merge(theirs)
+        self._counts = [mine + theirs for mine, theirs in zip(self._counts, other.counts(), strict=True)]
+
+    def counts(self) -> list[int]:
+        return [count + self.direct for count in self._counts]
+
+    def scale(self, factor: float) -> None:
+        for statistic in self.statistics:
+            statistic.scale(factor)
+
+    def copy(self, plan: Plan | None = None) -> Self:
+        """A copy, of the part that `plan` needs if one is given."""
+        twin = object.__new__(type(self))
+        twin.plan, twin.direct = plan or self.plan, 0
+        if plan is None:
+            twin.statistics, twin._counts = [statistic.copy() for statistic in self.statistics], self.counts()
+        else:
+            twin.statistics = [self[spec].copy() for spec in plan.specs]
+            twin._counts = [self.counts()[self.plan.readers.index(reader)] for reader in plan.readers]
+        return twin
+
+    def dump(self) -> Tree:
+        return {"counts": self.counts(), "statistics": [statistic.dump() for statistic in self.statistics]}
+
+    def restore(self, tree: Tree) -> None:
+        self._counts = [saved_count(count) for count in saved_list(tree["counts"], len(self._counts))]
+        for statistic, saved in zip(self.statistics, saved_list(tree["statistics"], len(self.statistics)), strict=True):
+            statistic.restore(saved)

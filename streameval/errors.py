@@ -1,0 +1,49 @@
+"""The library's errors and its one warning."""
+
+import math
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+
+
+class InputError(ValueError):
+    """An option or a batch was refused. Nothing was changed."""
+
+
+class MergeError(ValueError):
+    """Two accumulators cannot be merged. Neither was changed."""
+
+
+class FormatError(ValueError):
+    """Saved state is damaged, too large or from a newer release."""
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A result is NaN because the rows so far do not define it."""
+
+
+_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop `UndefinedMetricWarning` in this thread alone, which `warnings.catch_warnings` cannot do."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def undefined(what: str, reason: str) -> float:
+    """Warn, from the caller's own line, that a result is undefined, and return NaN."""
+    if not _quiet.get():
+        level = 1
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame.f_globals.get("__name__", "").startswith("streameval."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(f"{what} is undefined (NaN): {reason}.", UndefinedMetricWarning, stacklevel=level)
+    return math.nan

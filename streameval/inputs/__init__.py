@@ -1,0 +1,1 @@
+"""The one gate between callers' data and the kernels."""

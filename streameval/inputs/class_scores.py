@@ -1,0 +1,224 @@
+"""Per-row summaries of multiclass scores, made where the scores are.
+
+`ClassScores` works on the host. `DeviceScores` gives the same summaries for a tensor on an accelerator, so that only
+a few values per row cross to the host.
+"""
+
+import functools
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from streameval import numerics
+from streameval.aliases import Array, Data, FloatArray
+from streameval.inputs.containers import Column, library_of, to_column
+from streameval.jit import Kernel, helper, reordered
+
+
+def on_accelerator(data: Data) -> bool:
+    library = library_of(type(data))
+    if library == "torch":
+        return not data.is_cpu
+    return library.startswith("jax") and any(device.platform != "cpu" for device in data.devices())
+
+
+class ClassScores:
+    """Scores with the classes along `axis`. Every method gives flat arrays with one entry per row."""
+
+    def __init__(self, column: Column, axis: int) -> None:
+        shape = column.values.shape
+        values = column.numbers()
+        if values.dtype.kind != "f":
+            values = values.astype(np.float64)
+        self._blocks: Any = values.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+
+    @functools.cached_property
+    def _rows(self) -> Any:
+        return np.ascontiguousarray(self._blocks.swapaxes(1, 2)).reshape(-1, self._blocks.shape[1])
+
+    def matrix(self) -> Array:
+        """All the scores, as (rows, classes)."""
+        return np.asarray(self._rows)
+
+    def row(self, index: int) -> Array:
+        return self._host(self._rows[index])
+
+    def best(self) -> tuple[Array, Array]:
+        """The first class with the highest score, and that score; it is NaN if any of the row's is."""
+        blocks, classes, run = self._blocks.shape
+        if run == 1 and classes > 24:
+            winners = self._rows.argmax(axis=1)
+            return winners, self.at(winners)
+        winners, scores = np.empty(blocks * run, np.int32), np.empty(blocks * run, self._blocks.dtype)
+        (_best_of_rows if run == 1 else _best_of_planes)(self._blocks, winners, scores)
+        return winners, scores
+
+    def at(self, classes: Array) -> Array:
+        return self._host(self._rows[np.arange(len(classes)), classes])
+
+    def rank(self, scores: Array) -> tuple[Array, Array]:
+        """How many of the row's scores are above `scores`, and how many equal it; NaN if any is."""
+        out = np.empty((2, len(scores)))
+        _rank(self._rows, scores, out)
+        return out[0], out[1]
+
+    def probability_sums(self) -> tuple[Array, Array]:
+        """The sum of the row and of its squares. The first is infinite if a value is outside [0, 1]."""
+        out = np.empty((2, len(self._rows)))
+        _probability_sums(self._rows, out)
+        return out[0], out[1]
+
+    def exponential_sums(self, top: Array) -> tuple[Array, Array]:
+        """The sums of exp(score - top) and of its square."""
+        out = np.empty((2, len(top)))
+        _exponential_sums(self._rows, top, out)
+        return out[0], out[1]
+
+    def _host(self, values: Any) -> Array:
+        return values  # type: ignore[no-any-return]
+
+
+class DeviceScores(ClassScores):
+    """Written in the operations that PyTorch and JAX share. Sums are in float32, which every device has."""
+
+    def __init__(self, scores: Any, axis: int) -> None:
+        torch = library_of(type(scores)) == "torch"
+        self._xp = sys.modules["torch" if torch else "jax.numpy"]
+        scores = scores.detach() if torch else scores
+        if scores.dtype != self._xp.float64:
+            scores = scores.float() if torch else scores.astype("float32")
+        self._rows = self._xp.moveaxis(scores, axis, -1).reshape(-1, scores.shape[axis])
+
+    def matrix(self) -> Array:
+        return self._host(self._rows).reshape(self._rows.shape)
+
+    def best(self) -> tuple[Array, Array]:
+        return self._host(self._rows.argmax(axis=1)), self._host(self._xp.amax(self._rows, axis=1))
+
+    def rank(self, scores: Array) -> tuple[Array, Array]:
+        rows, own = self._rows, self._beside(scores)
+        above, equal, missing = (self._host(flags.sum(axis=1)) for flags in (rows > own, rows == own, rows != rows))
+        return np.where(missing > 0, np.nan, above), equal
+
+    def probability_sums(self) -> tuple[Array, Array]:
+        rows = self._rows
+        sums, squares = self._sums(self._xp.where((rows < 0) | (rows > 1), math.inf, rows))
+        return sums, squares
+
+    def exponential_sums(self, top: Array) -> tuple[Array, Array]:
+        return self._sums(self._xp.exp(self._rows - self._beside(top)))
+
+    def _sums(self, values: Any) -> tuple[Array, Array]:
+        return self._host(values.sum(axis=1)).astype(np.float64), self._host((values * values).sum(axis=1))
+
+    def _beside(self, values: Array) -> Any:
+        return self._xp.asarray(values.copy(), device=self._rows.device)[:, None]
+
+    def _host(self, values: Any) -> Array:
+        return to_column(values, "y_pred").numbers()
+
+
+def log_odds(logits: Array, winners: Array) -> FloatArray:
+    """log(p / (1 - p)) for the softmax p of each row. It ranks as p does, but never saturates."""
+    out = np.empty(logits.shape)
+    _log_odds(logits, winners, out)
+    return out
+
+
+@Kernel
+def _best_of_rows(blocks: Array, winners: Array, scores: Array) -> None:
+    for i in range(len(blocks)):
+        winner, top, missing = 0, blocks[i, 0, 0], False
+        for c in range(1, blocks.shape[1]):
+            score = blocks[i, c, 0]
+            winner += (c - winner) * (score > top)  # not a branch: it would be unpredictable
+            top = max(top, score)
+            missing |= score != score
+        winners[i], scores[i] = winner, np.nan if missing else top
+
+
+@Kernel
+def _best_of_planes(blocks: Array, winners: Array, scores: Array) -> None:
+    run = blocks.shape[2]
+    for i in range(len(blocks)):
+        for start in range(0, run, 2048):
+            stop = min(start + 2048, run)
+            winner, top = winners[i * run + start : i * run + stop], scores[i * run + start : i * run + stop]
+            winner[:], top[:] = 0, -np.inf
+            for c in range(blocks.shape[1]):
+                plane = blocks[i, c, start:stop]
+                for j in range(len(plane)):
+                    better = (plane[j] > top[j]) | (plane[j] != plane[j])
+                    winner[j] = c if better else winner[j]
+                    top[j] = plane[j] if better else top[j]
+
+
+@Kernel
+def _rank(rows: Array, scores: Array, out: FloatArray) -> None:
+    for i in range(len(rows)):
+        row, own = rows[i], scores[i]
+        above, equal, missing = 0, 0, False
+        for c in range(len(row)):
+            above += row[c] > own
+            equal += row[c] == own
+            missing |= row[c] != row[c]
+        out[0, i], out[1, i] = np.nan if missing else above, equal
+
+
+@reordered
+def _row_probability_sums(row: Array) -> tuple[Any, Any]:
+    total, squares = np.float64(0), np.float64(0)
+    for c in range(len(row)):
+        value = np.float64(row[c])
+        total += np.inf if (value < 0) | (value > 1) else value
+        squares += value * value
+    return total, squares
+
+
+@Kernel
+def _probability_sums(rows: Array, out: FloatArray) -> None:
+    for i in range(len(rows)):
+        out[0, i], out[1, i] = _row_probability_sums(rows[i])
+
+
+@helper
+def _exp_below(score: Any, top: Any) -> Any:
+    return numerics.exp(np.float64(score) - np.float64(top))
+
+
+@reordered
+def _row_exponential_sums(row: Array, top: Any) -> tuple[float, float]:
+    total = squares = 0.0
+    for c in range(len(row)):
+        value = _exp_below(row[c], top)
+        total += value
+        squares += value * value
+    return total, squares
+
+
+@Kernel
+def _exponential_sums(rows: Array, top: Array, out: FloatArray) -> None:
+    for i in range(len(rows)):
+        out[0, i], out[1, i] = _row_exponential_sums(rows[i], top[i])
+
+
+@Kernel
+def _log_odds(logits: Array, winners: Array, out: FloatArray) -> None:
+    for i in range(len(logits)):
+        row, odds, winner = logits[i], out[i], winners[i]
+        top, second = np.float64(row[winner]), -1e300
+        for c in range(len(row)):
+            second = max(second, -1e300 if c == winner else np.float64(row[c]))
+        # The others are summed relative to the runner-up, so that the winner's odds stay finite.
+        rest = 0.0
+        for c in range(len(row)):
+            odds[c] = numerics.exp(min(np.float64(row[c]) - second, 0.0))
+        odds[winner] = 0.0
+        for c in range(len(row)):
+            rest += odds[c]
+        scale = numerics.exp(min(second - top, 0.0))
+        for c in range(len(row)):
+            odds[c] = (np.float64(row[c]) - top) - numerics.log1p((rest - odds[c]) * scale)
+        odds[winner] = (top - second) - numerics.log(rest) if rest > 0 else np.inf

@@ -1,0 +1,136 @@
+"""The reader for multiclass tasks. It reduces each row of class scores to what its statistic wants."""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from streameval.aliases import Array, Data
+from streameval.errors import InputError
+from streameval.inputs.binary import NEEDS_PROBABILITIES, SWAPPED, class_axis, swap_hint
+from streameval.inputs.class_scores import ClassScores, DeviceScores, log_odds, on_accelerator
+from streameval.inputs.containers import Column, to_column
+from streameval.inputs.domains import ANY, FINITE, Domain
+from streameval.inputs.labels import Task
+from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
+
+EPSILON = sys.float_info.epsilon
+SUM_TOLERANCE = 0.01  # a bfloat16 softmax misses 1 by up to 0.003, and rounded probabilities in a file miss it too
+
+Wants = Literal["label", "top_k", "log_loss", "brier", "confidence", "scores"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multiclass(Reader):
+    """Truth as class numbers, beside one of these.
+
+    "label": the predicted class. "top_k": the row's credit. "log_loss" and "brier": the row's loss. "confidence": the
+    highest probability, with truth replaced by whether its class is right. "scores": a (rows, classes) array of
+    probabilities, or of log-odds if the scores are logits.
+    """
+
+    task: Task
+    wants: Wants
+    k: int = 1
+
+    def direct(self) -> tuple[Domain, Domain] | None:
+        numbering = self.task.numbering
+        plain = self.wants == "label" and numbering.identity and self.task.ignored_class is None
+        return (numbering.domain, numbering.domain) if plain else None
+
+    def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
+        task, truth = self.task, to_column(y_true, "y_true")
+        shape = truth.values.shape
+        remote = on_accelerator(y_pred) and not pair_up(shape, tuple(y_pred.shape))
+        pred = Column("y_pred", np.empty(0)) if remote else to_column(y_pred, "y_pred")
+        given = tuple(y_pred.shape) if remote else pred.values.shape
+        labels = task.field(truth, swap_hint(truth, pred))
+        dropped = either(task.ignored(truth), hidden_rows(truth))
+        if pair_up(shape, given):
+            if self.wants == "label":
+                hint = ", or give one score per class" if pred.values.dtype.kind == "f" else ""
+                return Layout(shape, [labels, task.field(pred, hint)], either(dropped, hidden_rows(pred)))
+            if shape != (0,):
+                raise InputError(f"y_pred has shape {given}, like y_true. This metric needs one score per class.")
+            given = (0, len(task.classes))
+            pred.values = pred.values.reshape(given)
+
+        axis = self._axis(shape, given)
+        scores = DeviceScores(y_pred, axis) if remote else ClassScores(pred, axis)
+        if pred.hidden is not None:
+            dropped = either(dropped, pred.hidden.any(axis=axis).ravel())
+        with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for the sieve to find
+            fields = self._reduce(scores, labels, pred)
+        return Layout(given[:axis] + given[axis + 1 :], [labels, *fields], dropped)
+
+    def _axis(self, shape: Shape, given: Shape) -> int:
+        fitting = [axis for axis in range(len(given)) if pair_up(shape, given[:axis] + given[axis + 1 :])]
+        shapes = f"y_true has shape {shape} and y_pred has shape {given}"
+        if len(shape) == len(given) + 1 and len(self.task.classes) in shape[1:]:
+            raise InputError(f"{shapes}. Truth must be one label per row, not one-hot{SWAPPED}.")
+        if len(shape) == len(given) == 1:
+            raise InputError(f"{shapes}. Give one label, or one row of class scores, for each truth.")
+        return class_axis(self.task, given, fitting, shapes)
+
+    def _reduce(self, scores: ClassScores, labels: Field, pred: Column) -> list[Field]:
+        logits = self.task.from_logits
+
+        def field(values: Array, domain: Domain, advice: str = "") -> Field:
+            return Field(pred, values, domain, advice, lambda row: self._describe(scores.row(row)))
+
+        if self.wants == "label":
+            winners, top = scores.best()
+            return [field(winners if ANY.holds(top) else np.where(np.isnan(top), np.nan, winners), ANY)]
+        if self.wants == "top_k":
+            above, equal = scores.rank(scores.at(_indices(labels)))
+            return [field(np.clip((self.k - above) / equal, 0, 1), ANY)]
+
+        # `total` is what a row's probabilities, or exponentials, add up to. It stands for the row in validation.
+        if logits:
+            winners, top = scores.best()
+            total, squares = (np.ones(len(top)),) * 2 if self.wants == "scores" else scores.exponential_sums(top)
+            check = field(top, FINITE, "Logits must be below infinity, and one in each row above minus infinity")
+        else:
+            total, squares = scores.probability_sums()
+            if self.wants == "scores":  # independent sigmoids rank classes as well as a softmax does
+                check = field(total, FINITE, NEEDS_PROBABILITIES)
+            else:
+                domain = Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE)
+                check = field(total, domain, NEEDS_PROBABILITIES.replace("]", "] and each row's add up to 1"))
+
+        if self.wants == "scores":
+            values = log_odds(scores.matrix(), winners) if logits else scores.matrix()
+        elif self.wants == "confidence":
+            if not logits:
+                winners, top = scores.best()
+            return [check, field(winners, ANY), field(1 / total if logits else top, ANY)]
+        else:
+            own = scores.at(_indices(labels)).astype(np.float64)
+            if self.wants == "log_loss":
+                values = (top - own) + np.log(total) if logits else -np.log(np.clip(own, EPSILON, 1 - EPSILON))
+            elif logits:
+                values = np.maximum(squares / total**2 - 2 * np.exp(own - top) / total + 1, 0)
+            else:
+                values = np.maximum(squares - 2 * own + 1, 0)
+        if not check.domain.holds(check.values):  # the check alone decides between a missing value and a wrong one
+            values = values.copy()
+            values[check.domain.outside(check.values)] = 0
+        return [check, field(values, ANY)]
+
+    def _describe(self, row: Array) -> str:
+        if np.isnan(row).any():
+            return f"nan in column {np.argmax(np.isnan(row))}"
+        if self.task.from_logits:
+            return f"a highest logit of {row.max()}"
+        outside = (row < 0) | (row > 1)
+        return str(row[np.argmax(outside)]) if outside.any() else f"probabilities that add up to {row.sum():.4g}"
+
+    def finish(self, *values: Array) -> tuple[Array, Array]:
+        return (values[0] == values[-2], values[-1]) if self.wants == "confidence" else (values[0], values[-1])
+
+
+def _indices(labels: Field) -> Array:
+    """Class numbers that are safe to index with. The rows where they had to be made up are dropped or refused."""
+    values = labels.values
+    return (values if labels.domain.holds(values) else np.where(labels.domain.outside(values), 0, values)).astype(int)

@@ -1,0 +1,122 @@
+"""The one policy under which numba compiles kernels.
+
+Kernels are serial, release the GIL and allocate nothing. Each is compiled on first use, once per combination of
+argument types, and numba itself is imported only then. `STREAMEVAL_KERNEL_CACHE=0` turns the disk cache off.
+"""
+
+import functools
+import inspect
+import os
+import sys
+import types
+import zlib
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streameval.locks import COMPILING
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: What kernels are compiled for. The input gate widens every other dtype to one of these.
+DTYPES = frozenset(map(np.dtype, ("bool", "uint8", "int32", "int64", "float32", "float64")))
+
+# Full fastmath would remove NaN tests and compensated sums, and numba's default error model raises on x / 0.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_unregistered: list[tuple[Callable[..., Any], Any]] = []
+_helper_modules: set[str] = set()
+
+
+def _helper(fastmath: Any, function: F) -> F:
+    _unregistered.append((function, fastmath))
+    _helper_modules.add(function.__module__)
+    return function
+
+
+def helper(function: F) -> F:
+    """Let kernels call this function. Its arithmetic is done exactly as written, whoever calls it."""
+    return _helper(False, function)
+
+
+def fused(function: F) -> F:
+    """A helper whose multiplications and additions may be fused."""
+    return _helper({"contract"}, function)
+
+
+def reordered(function: F) -> F:
+    """A helper whose additions may be reordered, so that its loops vectorise."""
+    return _helper({"reassoc", "contract"}, function)
+
+
+class Kernel(dict[Hashable, Callable[..., Any]]):
+    """A function for numba to compile. Call it with C-contiguous arrays, numbers and None.
+
+    Hot paths skip the work of a call with `kernel[key](*args)`. That checks nothing, so `key` must be a tuple that
+    tells apart every combination of argument types, and must list the dtypes that vary. If one of those is not in
+    `DTYPES`, the call does nothing and returns -1.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any) -> Any:
+        key = [(a.dtype, a.ndim, a.flags.c_contiguous) if type(a) is np.ndarray else type(a) for a in args]
+        return self[tuple(key)](*args)
+
+    def __missing__(self, key: tuple[Hashable, ...]) -> Callable[..., Any]:
+        if any(isinstance(part, np.dtype) and part not in DTYPES for part in key):
+            return lambda *args: -1
+
+        def first_call(*args: Any) -> Any:
+            with COMPILING:
+                if key not in self:
+                    self[key] = _compile(self._function, args)
+            return self[key](*args)
+
+        return first_call
+
+
+@functools.cache
+def _source_digest(module: str) -> int:
+    return zlib.crc32(inspect.getsource(sys.modules[module]).encode())
+
+
+def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    import numba
+    from numba.extending import register_jitable
+
+    if numba.config.DISABLE_JIT:
+        return function
+    while _unregistered:
+        pending, fastmath = _unregistered.pop()
+        register_jitable(fastmath=fastmath, forceinline=True, **_OPTIONS)(pending)
+    if not all(a.flags.c_contiguous for a in args if isinstance(a, np.ndarray)):
+        raise TypeError(f"{function.__name__} takes C-contiguous arrays only")
+    signature = tuple(
+        numba.types.Array(numba.from_dtype(a.dtype), a.ndim, "C") if isinstance(a, np.ndarray) else numba.typeof(a)
+        for a in args
+    )
+
+    def build(name: str, cache: bool) -> Callable[..., Any]:
+        twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        twin.__qualname__ = name
+        dispatcher = numba.njit(signature, cache=cache, nogil=True, fastmath=False, **_OPTIONS)(twin)
+        entry: Callable[..., Any] = dispatcher.get_overload(signature)
+        _dispatchers.append(dispatcher)
+        return entry
+
+    # A name of its own gives each variant its own cache file: processes that start cold together can otherwise file
+    # different variants under one number. The sources are in it because numba notices edits to the kernel's file only.
+    variant = repr((signature, [cell.cell_contents for cell in function.__closure__ or ()]))
+    name = f"{function.__name__}_{zlib.crc32(variant.encode()):08x}"
+    if os.environ.get("STREAMEVAL_KERNEL_CACHE") != "0" and not numba.config.BOUNDSCHECK:
+        try:
+            sources = zlib.crc32(repr([_source_digest(module) for module in sorted(_helper_modules)]).encode())
+            return build(f"{name}_{sources:08x}", cache=True)
+        except Exception:  # nowhere to write, or a damaged cache; an error in the kernel itself is raised again below
+            pass
+    return build(name, cache=False)
+
+
+_dispatchers: list[Any] = []  # they own the machine code behind the entry points

@@ -1,0 +1,1 @@
+"""The metrics: each a formula over a statistic."""

@@ -1,0 +1,76 @@
+"""Arithmetic for kernels: compensated sums, and exp and log in a form that vectorises.
+
+Without Intel's SVML, numba calls the C library's exp and log one value at a time. These are within 2 ulp of it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streameval.jit import fused, helper
+
+_LN2_HIGH = 0.6931471803691238  # its last 21 bits are zero, so multiplying by an exponent is exact
+_LN2_LOW = 1.9082149292705877e-10
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which then sits in the low bits
+
+
+@helper
+def add_to(high: float, low: float, value: float) -> tuple[float, float]:
+    """Add `value` to the sum `high + low`, keeping in `low` what rounding drops from `high`."""
+    total = high + value
+    back = total - high
+    lost = (high - (total - back)) + (value - back)
+    return total, low + (lost if lost == lost else 0.0)  # an infinite total has no remainder
+
+
+@helper
+def weight_at(weights: Any, i: int) -> Any:
+    if weights is None:
+        return 1.0
+    return weights[i]
+
+
+@helper
+def part(weights: Any, start: int, stop: int) -> Any:
+    if weights is None:
+        return None
+    return weights[start:stop]
+
+
+@fused
+def exp(x: float) -> Any:
+    """e**x for x <= 0. Results below 1e-307 are 0."""
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    exponent = rounded - _ROUNDER
+    rest = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
+    series = 0.0
+    for term in _EXP_SERIES:
+        series = series * rest + term
+    power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+    return 0.0 if x < -707.0 else series * power
+
+
+@fused
+def log(x: float) -> Any:
+    """The natural logarithm of a finite x of at least 1e-307."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    series = 0.0
+    for term in _ATANH_SERIES:
+        series = series * square + term
+    scale = np.float64(np.int32(exponent))
+    return scale * _LN2_HIGH + (2.0 * ratio + (ratio * square * series + scale * _LN2_LOW))
+
+
+@helper
+def log1p(x: float) -> Any:
+    """log(1 + x) for a finite x above -1."""
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded

@@ -1,0 +1,1 @@
+"""What `compute` returns, and how it prints, plots and flattens."""

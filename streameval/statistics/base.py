@@ -1,0 +1,84 @@
+"""What every statistic is, and the frozen options that describe one."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from streameval.aliases import Array, FloatArray
+from streameval.errors import FormatError
+from streameval.inputs.rows import Reader
+
+#: Saved state: dicts and lists of JSON values and NumPy arrays.
+Tree = Any
+
+
+class Statistic(ABC):
+    #: Whether `add` refuses everything outside its reader's domains, so that a lone metric need not check first.
+    checks_itself = False
+
+    @abstractmethod
+    def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+        """Add contiguous rows. Those that a reader passed are always taken; on False nothing was changed."""
+
+    @abstractmethod
+    def merge(self, other: Self) -> None:
+        """Add `other`, keeping none of its memory. It cannot fail."""
+
+    @abstractmethod
+    def scale(self, factor: float) -> None:
+        """Multiply every weight so far by `factor`, which is at most 1."""
+
+    @abstractmethod
+    def dump(self) -> Tree:
+        """All of the state and none of the caches. The arrays may be the live ones."""
+
+    @abstractmethod
+    def restore(self, tree: Tree) -> None:
+        """Fill an empty statistic from a dump that may be damaged, or raise `FormatError`."""
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(twin, name, value.copy())
+        return twin
+
+
+S = TypeVar("S", bound=Statistic, covariant=True)
+
+
+@dataclass(frozen=True)
+class Spec(ABC, Generic[S]):
+    """All that decides a statistic's state. Metrics in a set share the statistics whose specs are equal."""
+
+    reader: Reader
+
+    @abstractmethod
+    def create(self) -> S:
+        """An empty statistic."""
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise FormatError(f"The saved state is damaged: {problem}.")
+
+
+def saved_array(value: Any, shape: tuple[int | None, ...], dtype: type = np.float64) -> Array:
+    """A writable copy of a saved array, which must have this dtype and shape. None allows any length."""
+    require(isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == len(shape), "an array is amiss")
+    fits = all(wanted in (None, size) for wanted, size in zip(shape, value.shape, strict=True))
+    require(fits, f"an array has shape {value.shape}, not {shape}")
+    return np.array(value, order="C")
+
+
+def saved_count(value: Any) -> int:
+    require(type(value) is int and value >= 0, f"a count is {value!r}")
+    return int(value)
+
+
+def saved_list(value: Any, length: int) -> list[Any]:
+    require(isinstance(value, list) and len(value) == length, f"a list does not have its {length} entries")
+    return list(value)

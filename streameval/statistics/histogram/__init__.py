@@ -1,0 +1,1 @@
+"""The adaptive score histogram. `docs/histogram.md` explains how it works."""

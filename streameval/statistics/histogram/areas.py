@@ -1,0 +1,166 @@
+"""AUC, average precision and DeLong's variance from cells, and the certain bounds on the first two.
+
+Each function takes cells that hold weight of the classes it divides by.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array, FloatArray, IntArray
+from streameval.jit import Kernel, helper
+from streameval.numerics import add_to, log1p
+from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE
+
+_ROUNDING = 1e-12
+
+
+@Kernel
+def totals(cells: FloatArray) -> tuple[float, float, bool]:
+    """The weight of the negatives and of the positives, and whether every cell is exact."""
+    negative = negative_low = positive = positive_low = 0.0
+    exact = True
+    for i in range(len(cells)):
+        negative, negative_low = add_to(negative, negative_low, cells[i, NEGATIVE])
+        positive, positive_low = add_to(positive, positive_low, cells[i, POSITIVE])
+        exact &= cells[i, LOW] == cells[i, HIGH]
+    return negative + negative_low, positive + positive_low, exact
+
+
+def apart(cells: FloatArray) -> FloatArray:
+    """Cells that do not overlap: each wide one is spread evenly over its range, between the finer ones inside it."""
+    out = np.empty((2 * len(cells), 4))
+    return out[: _spread(cells, np.empty((len(cells), 3)), out)]
+
+
+def auc(cells: FloatArray, negative: float, positive: float, max_fpr: float) -> float:
+    """The area under the ROC curve of cells that lie apart, with McClish's correction if it stops at `max_fpr`."""
+    area = min(_roc_area(cells, negative, positive, max_fpr), max_fpr)
+    chance = max_fpr**2 / 2
+    return float(area if max_fpr == 1 else (1 + (area - chance) / (max_fpr - chance)) / 2)
+
+
+def auc_bounds(cells: FloatArray, negative: float, positive: float, max_fpr: float) -> tuple[float, float]:
+    """The AUC with every positive at its cell's low end and every negative at the high end, and the reverse."""
+    ends, places = np.unique(cells[:, :NEGATIVE].ravel(), return_inverse=True)
+    lows, highs = places[::2], places[1::2]
+
+    def placed(negatives_at: IntArray, positives_at: IntArray) -> float:
+        negatives = np.bincount(negatives_at, cells[:, NEGATIVE], len(ends))
+        positives = np.bincount(positives_at, cells[:, POSITIVE], len(ends))
+        return auc(np.stack([ends, ends, negatives, positives], axis=1), negative, positive, max_fpr)
+
+    return max(placed(highs, lows) - _ROUNDING, 0.0), min(placed(lows, highs) + _ROUNDING, 1.0)
+
+
+def average_precision(cells: FloatArray, positive: float, positive_squares: float) -> float:
+    return min(float(_precision_area(cells, positive, positive_squares / positive)), 1.0)
+
+
+def average_precision_bounds(cells: FloatArray, positive: float) -> tuple[float, float]:
+    """From the weight that is certainly, and possibly, at or above each cell."""
+
+    def at_or_above(ends: FloatArray, scores: FloatArray) -> Any:
+        order = np.argsort(ends, kind="stable")
+        sums = np.vstack([np.cumsum(cells[order[::-1], NEGATIVE:] / positive, axis=0)[::-1], [0, 0]])
+        return sums[np.searchsorted(ends[order], scores)].T
+
+    held = cells[cells[:, POSITIVE] / positive > 0]
+    own, exact = held[:, POSITIVE] / positive, held[:, LOW] == held[:, HIGH]
+    sure_fp, sure_tp = at_or_above(cells[:, LOW], held[:, HIGH])
+    most_fp, most_tp = at_or_above(cells[:, HIGH], held[:, LOW])
+    # At worst a pooled cell's positives come one by one after every negative that could precede them. At best they
+    # tie, ahead of every negative that need not precede them.
+    with np.errstate(all="ignore"):
+        lost = np.where(most_fp > 0, most_fp * np.log1p(own / (sure_tp + most_fp)), 0)
+        low = np.where(exact, own * sure_tp / (sure_tp + most_fp), np.maximum(own - lost, 0)).sum()
+    high = own @ (most_tp / (most_tp + sure_fp))
+    return max(float(low) - _ROUNDING, 0.0), min(float(high) + _ROUNDING, 1.0)
+
+
+def delong_error(cells: FloatArray, negative: float, positive: float) -> float:
+    """The standard error of the AUC of cells that lie apart."""
+    variance = 0.0
+    shares = cells[:, NEGATIVE] / negative, cells[:, POSITIVE] / positive
+    for own, other, weight in ((*shares, negative), (*shares[::-1], positive)):
+        placement = np.cumsum(other) - other / 2
+        variance += own @ (placement - own @ placement) ** 2 / (weight - 1)
+    return math.sqrt(variance)
+
+
+@helper
+def _emit(open_cells: FloatArray, depth: int, low: float, high: float, out: FloatArray, count: int) -> None:
+    """One cell for the range from `low` to `high`, with its part of each open cell (end, negatives, positives)."""
+    negative = positive = 0.0
+    start = max(low, -1e307)
+    for k in range(depth):
+        rest = min(open_cells[k, 0], 1e307) - start
+        share = min((min(high, 1e307) - start) / rest, 1.0) if rest > 0.0 and high < open_cells[k, 0] else 1.0
+        share = max(share, 0.0)
+        negative, positive = negative + open_cells[k, 1] * share, positive + open_cells[k, 2] * share
+        open_cells[k, 1] *= 1.0 - share
+        open_cells[k, 2] *= 1.0 - share
+    out[count, LOW], out[count, HIGH], out[count, NEGATIVE], out[count, POSITIVE] = low, high, negative, positive
+
+
+@Kernel
+def _spread(cells: FloatArray, open_cells: FloatArray, out: FloatArray) -> int:
+    count = depth = 0
+    position = -np.inf
+    for i in range(len(cells) + 1):
+        start = cells[i, LOW] if i < len(cells) else np.inf
+        while depth and (position < start or open_cells[depth - 1, 0] <= start):
+            stop = min(open_cells[depth - 1, 0], start)
+            _emit(open_cells, depth, position, stop, out, count)
+            count, position = count + 1, stop
+            depth -= open_cells[depth - 1, 0] <= stop
+        if i < len(cells):
+            position = start
+            if start == cells[i, HIGH]:
+                for field in range(4):
+                    out[count, field] = cells[i, field]
+                count += 1
+            else:
+                for field in range(3):
+                    open_cells[depth, field] = cells[i, HIGH + field]
+                depth += 1
+    return count
+
+
+@Kernel
+def _roc_area(cells: Array, negative: float, positive: float, max_fpr: float) -> float:
+    # Dividing by a power of two is exact, so counts stay exact and huge or tiny weights neither overflow nor vanish.
+    x_unit, y_unit = 2.0 ** -math.frexp(negative)[1], 2.0 ** -math.frexp(positive)[1]
+    end = max_fpr * negative * x_unit if max_fpr < 1.0 else np.inf
+    x = y = y_low = area = area_low = 0.0
+    for i in range(len(cells) - 1, -1, -1):
+        dx, dy = cells[i, NEGATIVE] * x_unit, cells[i, POSITIVE] * y_unit
+        if x + dx > end:
+            area += (end - x) * (y + y_low + dy * (end - x) / dx / 2)
+            break
+        area, area_low = add_to(area, area_low, dx * (y + y_low + dy / 2))
+        y, y_low = add_to(y, y_low, dy)
+        x += dx
+    return (area + area_low) / (negative * x_unit * (positive * y_unit))  # type: ignore[no-any-return]
+
+
+@Kernel
+def _precision_area(cells: Array, positive: float, typical_weight: float) -> float:
+    tp = tp_low = fp = fp_low = area = area_low = 0.0
+    for i in range(len(cells) - 1, -1, -1):
+        gain, loss = cells[i, POSITIVE], cells[i, NEGATIVE]
+        hits, misses = tp + tp_low, fp + fp_low
+        tp, tp_low = add_to(tp, tp_low, gain)
+        fp, fp_low = add_to(fp, fp_low, loss)
+        precision = (tp + tp_low) / ((tp + tp_low) + (fp + fp_low)) if tp > 0.0 else 0.0
+        if cells[i, LOW] < cells[i, HIGH] and gain > 0.0:
+            # Davis and Goadrich's integral. The step sum counts each positive whole in its own precision and the
+            # integral counts half of it, so the other half is put in front.
+            lead = min(typical_weight, gain) / 2
+            ahead, width = hits + misses + lead, gain + loss
+            if ahead > width * 1e-300:
+                rate = gain / width
+                precision = rate + (hits + lead - rate * ahead) / width * log1p(width / ahead)
+        area, area_low = add_to(area, area_low, gain * precision)
+    return (area + area_low) / positive

@@ -1,0 +1,217 @@
+"""The score histogram as a statistic."""
+
+import functools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streameval.aliases import Array, FloatArray
+from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_list
+from streameval.statistics.histogram import intake, pooling
+from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
+from streameval.statistics.histogram.pooling import NO_CELLS
+
+_NO_ROOM = np.empty((1, 0))
+
+
+class Histogram(Statistic):
+    """Sorted cells, and the rows that wait to join them.
+
+    Waiting rows join when there are enough of them and at no other time: a read pools a copy. So the state depends on
+    the order of the rows alone, not on where batches end or when it was read or saved.
+    """
+
+    checks_itself = True
+
+    def __init__(self, max_bins: int | None) -> None:
+        self._max_bins = max_bins
+        self._cells = NO_CELLS
+        self._limits = intake.NO_LIMITS  # the weight that each cell may grow to
+        self._waiting = _NO_ROOM
+        self._cursor = np.zeros(3)
+        self._merged: list[FloatArray] = []  # without max_bins: lists that wait to be joined, longest first
+        self._table: Array | None = intake.NO_DIRECTORY
+        self._view: FloatArray | None = None
+
+    def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+        if weight is not None and len(self._waiting) == 1:
+            self._begin_weights()
+        take, done = intake.take[truth.dtype, pred.dtype, weight is None], 0
+        while True:
+            if self._table is None:
+                self._table = intake.directory(self._cells, self._limits)
+            done = take(truth, pred, weight, done, self._cells, self._limits, self._table, self._waiting, self._cursor)
+            if done < 0:
+                return False
+            self._view = None
+            if done == len(truth):
+                return True
+            self._make_room(len(truth) - done)
+
+    def cells(self, keep: bool = True) -> FloatArray:
+        """Every row so far as cells, for reading only. With `keep` they are remembered until the next change."""
+        view = self._view
+        if view is None:
+            if self._max_bins is None:
+                self._settle()
+            view = self._joined()[0] if self._waiting_count() else self._cells
+            self._view = view if keep else None
+        return view
+
+    def positive_squares(self) -> float:
+        """The sum of the positives' squared weights."""
+        return float(self._cursor[2])
+
+    def merge(self, other: Self) -> None:
+        theirs = other._tallied() if other._max_bins is None else other.cells(keep=False)
+        if self._max_bins is None:
+            for cells in (other._cells, *other._merged, theirs):
+                self._push(cells.copy())
+        elif len(theirs):
+            mine = self.cells()
+            if len(mine):
+                self._replace(*pooling.join(mine, theirs, self._max_bins))
+            else:
+                self._replace(theirs.copy(), None)  # pooling them once more would change them
+        self._cursor[2] += other._cursor[2]
+        self._view = None
+
+    def scale(self, factor: float) -> None:
+        self._begin_weights()
+        if self._max_bins is None:
+            self._settle()
+        self._waiting[1, : int(self._cursor[0])] *= factor
+        self._waiting[1, self._waiting.shape[1] - int(self._cursor[1]) :] *= factor
+        self._cursor[2] *= factor * factor
+        self._cells[:, NEGATIVE:] *= factor
+        self._limits = self._limits * np.where(np.isinf(self._limits), 1, factor)
+        self._view = None
+        if not (self._cells[:, NEGATIVE:].any(axis=1).all() and all(side[1].all() for side in self._sides())):
+            cells = self.cells()  # some weights fell below the smallest float
+            self._replace(cells[cells[:, NEGATIVE:].any(axis=1)], None)
+
+    def dump(self) -> Tree:
+        if self._max_bins is None:
+            self._settle()
+        exact = pooling.is_exact(self._cells)
+        negatives, positives = self._sorted_sides()
+        return {
+            "cells": self._cells[:, HIGH:] if exact else self._cells,
+            "limits": intake.NO_LIMITS if exact else self._limits,
+            "waiting": [negatives, positives],
+            "squares": self._cursor[2:],
+        }
+
+    def restore(self, tree: Tree) -> None:
+        cells = saved_array(tree["cells"], (None, None))
+        require(cells.shape[1] in (3, 4) and len(cells) <= (self._max_bins or len(cells)), "the cells are amiss")
+        if cells.shape[1] == 3:
+            self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]), None)
+        else:
+            require(self._max_bins is not None, "an exact histogram has pooled cells")
+            self._replace(cells, saved_array(tree["limits"], (len(cells),)))
+        weights = self._cells[:, NEGATIVE:]
+        require((weights >= 0).all() and weights.sum(axis=1).all() and (self._limits >= 0).all(), "a weight is amiss")
+        require(not len(cells) or pooling.in_order(self._cells), "the cells are out of order")
+        first, second = saved_list(tree["waiting"], 2)
+        negatives = saved_array(first, (None, None))
+        self._waiting = np.hstack([negatives, saved_array(second, (len(negatives), None))])
+        require(len(negatives) in (1, 2) and self._waiting.shape[1] <= self._capacity(), "the waiting rows are amiss")
+        require(not np.isnan(self._waiting).any() and (self._waiting[1:] > 0).all(), "a waiting row is amiss")
+        squares = saved_array(tree["squares"], (1,))[0]
+        require(squares >= 0, "a sum of squares is negative")
+        self._cursor[:] = negatives.shape[1], self._waiting.shape[1] - negatives.shape[1], squares
+
+    def copy(self) -> Self:
+        twin = type(self)(self._max_bins)
+        twin._cells, twin._limits, twin._cursor = self._cells.copy(), self._limits, self._cursor.copy()
+        twin._waiting, twin._merged, twin._table = np.hstack(self._sides()), list(self._merged), None
+        twin._view = None if self._view is self._cells else self._view
+        return twin
+
+    def _capacity(self) -> int:
+        """How many rows may wait."""
+        if self._max_bins is None:
+            return max(1 << 23, len(self._cells))
+        return max(2 * self._max_bins // len(self._waiting), 64)
+
+    def _waiting_count(self) -> int:
+        return int(self._cursor[0] + self._cursor[1])
+
+    def _sides(self) -> tuple[FloatArray, FloatArray]:
+        waiting = self._waiting
+        return waiting[:, : int(self._cursor[0])], waiting[:, waiting.shape[1] - int(self._cursor[1]) :]
+
+    def _sorted_sides(self) -> tuple[FloatArray, FloatArray]:
+        sides = self._sides()
+        for side in sides:
+            if len(side) == 1:
+                side.sort()
+            else:
+                side[:] = side.take(side[0].argsort(), axis=1)
+        return sides
+
+    def _tallied(self) -> FloatArray:
+        """The waiting rows as exact cells."""
+        negatives, positives = self._sorted_sides()
+        weights = (negatives[1], positives[1]) if len(negatives) > 1 else (None, None)
+        return pooling.tally(negatives[0], positives[0], *weights)
+
+    def _joined(self) -> tuple[FloatArray, Array | None]:
+        new = self._tallied()
+        if not len(self._cells) and len(new) <= (self._max_bins or len(new)):
+            return new, None
+        return pooling.join(self._cells, new, self._max_bins)
+
+    def _settle(self) -> None:
+        if self._waiting_count():
+            self._replace(*self._joined())
+        if self._merged:
+            merged, self._merged = self._merged, []
+            self._replace(functools.reduce(_exact_join, reversed(merged), self._cells), None)
+
+    def _push(self, cells: FloatArray) -> None:
+        """Join lists of like length only, so that many merges cost n log n and not n squared."""
+        while self._merged and len(self._merged[-1]) <= 2 * len(cells):
+            cells = _exact_join(self._merged.pop(), cells)
+        if len(cells):
+            self._merged.append(cells)
+
+    def _replace(self, cells: FloatArray, limits: Array | None) -> None:
+        if self._max_bins is None:
+            limits = intake.NO_LIMITS  # a directory of every distinct score would be slower than sorting
+        elif limits is None:
+            limits = np.where(cells[:, LOW] == cells[:, HIGH], np.inf, 0.0)
+        self._cells, self._limits, self._table, self._view = cells, limits, None, None
+        self._waiting = np.empty((len(self._waiting), 0))
+        self._cursor[:2] = 0
+
+    def _make_room(self, wanted: int) -> None:
+        if self._waiting.shape[1] >= self._capacity():
+            self._settle()
+        self._resize(len(self._waiting), min(max(4 * self._waiting.shape[1], wanted, 16), self._capacity()))
+
+    def _begin_weights(self) -> None:
+        if len(self._waiting) == 1:
+            if 2 * self._waiting_count() > self._capacity():
+                self._settle()
+            self._resize(2, self._waiting_count())
+
+    def _resize(self, rows: int, size: int) -> None:
+        old = self._sides()
+        self._waiting = np.empty((rows, size))
+        for new, side in zip(self._sides(), old, strict=True):
+            new[: len(side)], new[len(side) :] = side, 1.0
+
+
+def _exact_join(first: FloatArray, second: FloatArray) -> FloatArray:
+    return pooling.join(first, second, None)[0]
+
+
+@dataclass(frozen=True)
+class HistogramSpec(Spec[Histogram]):
+    max_bins: int | None  # None keeps every distinct score
+
+    def create(self) -> Histogram:
+        return Histogram(self.max_bins)

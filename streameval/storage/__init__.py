@@ -1,0 +1,1 @@
+"""The state format. `docs/format.md` describes it."""
