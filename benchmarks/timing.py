@@ -75,4 +75,7 @@ def report(races: Iterable[tuple[str, float, Callable[[], Race]]]) -> None:
         ratio = peers[fastest][0] / ours
         shown = f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}"
         verdict = f"{target:g}×" + ("" if ratio >= target else ", missed")
-        print(f"| {title} | {duration(ours)} | {duration(peers[fastest][0])}, {fastest} | {shown}× | {verdict} |", flush=True)
+        print(
+            f"| {title} | {duration(ours)} | {duration(peers[fastest][0])}, {fastest} | {shown}× | {verdict} |",
+            flush=True,
+        )

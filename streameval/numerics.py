@@ -31,14 +31,7 @@ def add_to(high: float, low: float, value: float) -> tuple[float, float]:
 def weight_at(weights: Any, i: int) -> Any:
     if weights is None:
         return 1.0
-    return weights[i]
-
-
-@helper
-def part(weights: Any, start: int, stop: int) -> Any:
-    if weights is None:
-        return None
-    return weights[start:stop]
+    return weights[np.uint64(i)]  # unsigned: numba's test for a negative index stops a loop vectorising
 
 
 @fused

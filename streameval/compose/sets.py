@@ -47,7 +47,7 @@ class MetricSet(Engine[Results]):
     def __getitem__(self, key: str) -> Any:
         """A live view of one member. It can be read, copied and saved; the set does the updating."""
         member = self.metrics[key]._twin(self._state)
-        member._lock, member._owner = self._lock, self
+        member._lock, member._owner, member._direct = self._lock, self, False
         return member
 
     def __iter__(self) -> Iterator[str]:

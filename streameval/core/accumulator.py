@@ -174,7 +174,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         super().__setattr__(name, value)
 
     def _start(self, state: State) -> None:
-        vars(self).update(_state=state, _lock=next_lock(), _owner=None, _omitted=0, _form=None)
+        self._state, self._lock, self._owner, self._omitted, self._form = state, next_lock(), None, 0, None
 
     def _twin(self, state: State) -> Self:
         twin = object.__new__(type(self))
@@ -204,7 +204,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
 
     def _adopt(self, other: Self) -> None:
         with self._lock:
-            vars(self._state).update(vars(other._state))  # in place, as a set's members hold the same object
+            self._state.adopt(other._state)
             self._omitted, self._form = other._omitted, other._form
 
     def _must_own_state(self, error: type[ValueError]) -> None:

@@ -10,10 +10,9 @@ from numpy import ndarray
 
 from streameval.aliases import Data
 from streameval.core.accumulator import Accumulator
-from streameval.core.state import Batch, Plan, Tally
+from streameval.core.state import Batch, Plan, State, Tally
 from streameval.errors import undefined
 from streameval.inputs.direct import VIEWS, flattened
-from streameval.inputs.domains import pair_inside
 from streameval.inputs.rows import Field
 from streameval.results import tidy
 from streameval.statistics.base import Spec
@@ -33,8 +32,7 @@ class Engine(Accumulator[R]):
 
         Truth comes first, as in scikit-learn. `mask` is true for the rows to keep; the others are not validated.
         """
-        limits = self._plan.limits
-        if limits is not None and sample_weight is None and mask is None and self._owner is None:
+        if sample_weight is None and mask is None and self._direct:
             # The short way. A small batch costs what these lines cost, so they call as little as they can.
             truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
             pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
@@ -42,19 +40,19 @@ class Engine(Accumulator[R]):
                 truth, pred = flattened(truth, pred)
             count = len(truth)
             if count == len(pred):
-                with self._lock:
-                    state = self._state
-                    statistics = state.statistics
-                    if len(statistics) == 1 and statistics[0].checks_itself:
-                        if statistics[0].add(truth, pred, None):
-                            state.direct += count
-                            return
-                    elif pair_inside[truth.dtype, pred.dtype](truth, pred, limits) > 0:
-                        for statistic in statistics:
-                            statistic.add(truth, pred, None)
+                lock, state = self._lock, self._state
+                try:
+                    lock.acquire()
+                    if state.add_direct(truth, pred, None):
                         state.direct += count
                         return
+                finally:
+                    lock.release()
         self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
+
+    def _start(self, state: State) -> None:
+        super()._start(state)
+        self._direct = self._plan.limits is not None
 
     def _read(
         self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None, tags: Sequence[Field] = ()

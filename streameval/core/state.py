@@ -1,11 +1,11 @@
 """An accumulator's state, apart from its options: what groups and panes hold one of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from streameval.aliases import Data
-from streameval.inputs.domains import ANY, Domain, pair_limits
+from streameval.aliases import Array, Data
+from streameval.inputs.domains import ANY, Domain, pair_inside, pair_limits
 from streameval.inputs.rows import Field, Rows
 from streameval.statistics.base import Spec, Statistic, Tree, saved_count, saved_list
 
@@ -24,6 +24,10 @@ class State(ABC):
     @abstractmethod
     def add(self, reader: int, rows: Rows) -> None:
         """Take one reader's rows."""
+
+    def adopt(self, other: Self) -> None:
+        """Become `other`, in place: a set's members hold the same object."""
+        vars(self).update(vars(other))
 
     def admit_merge(self, other: Self) -> None:  # noqa: B027
         """Raise `MergeError` if a state with the same options cannot be taken."""
@@ -73,14 +77,30 @@ class Plan:
         return [reader.read(y_true, y_pred, weight, mask, tags) for reader in self.readers]
 
 
+def _checked(plan: Plan, statistics: list[Statistic]) -> Callable[[Array, Array, None], bool]:
+    limits = plan.limits
+
+    def add(truth: Array, pred: Array, weight: None) -> bool:
+        if pair_inside[truth.dtype, pred.dtype](truth, pred, limits) < 0:
+            return False
+        for statistic in statistics:
+            statistic.add(truth, pred, weight)
+        return True
+
+    return add
+
+
 class Tally(State):
     """The statistics of a metric or a set. It is their only writer."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, statistics: list[Statistic] | None = None, counts: list[int] | None = None) -> None:
         self.plan = plan
-        self.statistics: list[Statistic] = [spec.create() for spec in plan.specs]
+        self.statistics: list[Statistic] = statistics or [spec.create() for spec in plan.specs]
         self.direct = 0  # rows that came the short way, and so count for every reader
-        self._counts = [0] * len(plan.readers)
+        self._counts = counts or [0] * len(plan.readers)
+        first = self.statistics[0]
+        #: Adds two plain vectors if they are valid, and says whether they were.
+        self.add_direct = first.add if len(plan.specs) == 1 and first.checks_itself else _checked(plan, self.statistics)
 
     def __getitem__(self, spec: Spec[S]) -> S:
         return self.statistics[self.plan.places[spec]]  # type: ignore[return-value]
@@ -105,14 +125,10 @@ class Tally(State):
 
     def copy(self, plan: Plan | None = None) -> Self:
         """A copy, of the part that `plan` needs if one is given."""
-        twin = object.__new__(type(self))
-        twin.plan, twin.direct = plan or self.plan, 0
         if plan is None:
-            twin.statistics, twin._counts = [statistic.copy() for statistic in self.statistics], self.counts()
-        else:
-            twin.statistics = [self[spec].copy() for spec in plan.specs]
-            twin._counts = [self.counts()[self.plan.readers.index(reader)] for reader in plan.readers]
-        return twin
+            return type(self)(self.plan, [statistic.copy() for statistic in self.statistics], self.counts())
+        counts = [self.counts()[self.plan.readers.index(reader)] for reader in plan.readers]
+        return type(self)(plan, [self[spec].copy() for spec in plan.specs], counts)
 
     def dump(self) -> Tree:
         return {"counts": self.counts(), "statistics": [statistic.dump() for statistic in self.statistics]}

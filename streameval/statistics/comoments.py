@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, part, weight_at
+from streameval.numerics import add_to, weight_at
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
@@ -57,14 +57,14 @@ class ComomentsSpec(Spec[Comoments]):
 
 @helper
 def _offset(value: Any, pivot: float) -> Any:
-    return np.float64(value) - pivot  # apart, so that it is not reordered with the sum around it
+    return np.float64(value) - pivot  # aso that it is not reordered with the sum around it
 
 
 @reordered
-def _block_sums(truth: Array, pred: Array, weight: Any, y0: float, p0: float) -> tuple[float, ...]:
+def _block_sums(truth: Array, pred: Array, weight: Any, start: int, y0: float, p0: float) -> tuple[float, ...]:
     mass = y = p = yy = pp = yp = 0.0
     for i in range(len(truth)):
-        w, dy, dp = weight_at(weight, i), _offset(truth[i], y0), _offset(pred[i], p0)
+        w, dy, dp = weight_at(weight, start + i), _offset(truth[i], y0), _offset(pred[i], p0)
         mass += w
         y += w * dy
         p += w * dp
@@ -95,15 +95,15 @@ def _add(truth: Array, pred: Array, weight: Any, state: FloatArray) -> None:
     for output in range(len(state)):
         ys, ps = truth[output * rows : (output + 1) * rows], pred[output * rows : (output + 1) * rows]
         for start in range(0, rows, _BLOCK):
-            y, p, w = ys[start : start + _BLOCK], ps[start : start + _BLOCK], part(weight, start, start + _BLOCK)
+            y, p = ys[start : start + _BLOCK], ps[start : start + _BLOCK]
             first = 0
-            while first < len(y) and weight_at(w, first) == 0.0:
+            while first < len(y) and weight_at(weight, start + first) == 0.0:
                 first += 1
             if first < len(y):
                 y0, p0 = np.float64(y[first]), np.float64(p[first])
-                sums = _block_sums(y, p, w, y0, p0)
+                sums = _block_sums(y, p, weight, start, y0, p0)
                 y0, p0 = y0 + sums[1], p0 + sums[2]
-                sums = _block_sums(y, p, w, y0, p0)
+                sums = _block_sums(y, p, weight, start, y0, p0)
                 _join(state[output], sums[0], (y0, sums[1]), (p0, sums[2]), sums[3:])
 
 

@@ -11,7 +11,7 @@ from streameval.inputs.binary import IGNORED, Binary, cut
 from streameval.inputs.domains import all_inside
 from streameval.inputs.multiclass import Multiclass
 from streameval.jit import DTYPES, Kernel, helper, reordered
-from streameval.numerics import part, weight_at
+from streameval.numerics import weight_at
 from streameval.statistics.base import Spec
 from streameval.statistics.sums import Sums, add_at
 
@@ -136,12 +136,12 @@ class MatrixSpec(Spec[MatrixConfusion]):
 
 
 @reordered
-def _binary_block(truth: Array, pred: Array, weight: Any, limits: FloatArray) -> tuple[Any, ...]:
+def _binary_block(truth: Array, pred: Array, weight: Any, start: int, limits: FloatArray) -> tuple[Any, ...]:
     low, high, limit = limits[0], limits[1], limits[2]
     tn = fp = fn = tp = 0.0
     valid = True
     for i in range(len(truth)):
-        actual, score, w = truth[i] == 1, np.float64(pred[i]), weight_at(weight, i)
+        actual, score, w = truth[i] == 1, np.float64(pred[i]), weight_at(weight, start + i)
         valid &= (actual | (truth[i] == 0)) & (score >= low) & (score <= high)
         flagged = score > limit
         tn += w if (not actual) & (not flagged) else 0.0
@@ -156,7 +156,7 @@ def _add_binary(truth: Array, pred: Array, weight: Any, limits: FloatArray, sums
     tn = fp = fn = tp = 0.0
     for start in range(0, len(truth), _BLOCK):
         stop = start + _BLOCK
-        valid, a, b, c, d = _binary_block(truth[start:stop], pred[start:stop], part(weight, start, stop), limits)
+        valid, a, b, c, d = _binary_block(truth[start:stop], pred[start:stop], weight, start, limits)
         if not valid:
             return -1
         tn, fp, fn, tp = tn + a, fp + b, fn + c, tp + d

@@ -12,7 +12,7 @@ from streameval import numerics
 from streameval.aliases import Array, FloatArray
 from streameval.inputs.domains import all_inside
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, part, weight_at
+from streameval.numerics import add_to, weight_at
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
@@ -120,18 +120,20 @@ def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
 
 @helper
 def _offset(value: float, pivot: float) -> float:
-    return value - pivot  # apart, so that it is not reordered with the sum around it
+    return value - pivot  # aso that it is not reordered with the sum around it
 
 
 @reordered
-def _block_sums(kind: int, truth: Array, pred: Array, weight: Any, parameter: float, pivot: float) -> tuple[Any, ...]:
+def _block_sums(
+    kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: float
+) -> tuple[Any, ...]:
     mass = total = shift = squares = 0.0
     for i in range(len(truth)):
         value = _quantity(kind, truth[i], pred[i], parameter)
         if weight is None:
             w = 1.0
         else:
-            w = weight[i]
+            w = weight_at(weight, start + i)
             value = value if w > 0.0 else pivot
             mass += w
         offset = _offset(value, pivot)
@@ -142,14 +144,14 @@ def _block_sums(kind: int, truth: Array, pred: Array, weight: Any, parameter: fl
 
 
 @helper
-def _block(kind: int, truth: Array, pred: Array, weight: Any, parameter: float) -> State:
+def _block(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
     first = 0
-    while first < len(truth) - 1 and weight_at(weight, first) == 0.0:
+    while first < len(truth) - 1 and weight_at(weight, start + first) == 0.0:
         first += 1
     pivot = _quantity(kind, truth[first], pred[first], parameter)
     mass = total = centre = spread = 0.0
     for attempt in range(2):
-        mass, total, shift, squares = _block_sums(kind, truth, pred, weight, parameter, pivot)
+        mass, total, shift, squares = _block_sums(kind, truth, pred, weight, start, parameter, pivot)
         centre = shift / mass
         spread = squares - shift * centre
         if attempt == 1 or not spread < squares / 64:
@@ -199,7 +201,7 @@ def _kernel(quantity: Quantity, checks: bool) -> Kernel:
             joined = _load(state, output)
             for start in range(0, rows, _BLOCK):
                 y, p = ys[start : start + _BLOCK], ps[start : start + _BLOCK]
-                block = _block(kind, y, p, part(weight, start, start + _BLOCK), parameter)
+                block = _block(kind, y, p, weight, start, parameter)
                 # A sum that is not finite has overflowed, which stands, or has met a value that is not.
                 if checks and not np.isfinite(block[2]) and not _both_finite(y, p):
                     return -1

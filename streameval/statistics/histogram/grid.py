@@ -9,9 +9,13 @@ from streameval.jit import helper
 # A cell is a row of four floats. One whose ends are equal is exact: all its rows have that score.
 LOW, HIGH, NEGATIVE, POSITIVE = range(4)
 
-_HALF = int(np.float64(0.5).view(np.int64)) >> 2
-_BINADE = 1 << 50
 BINADE_SHIFT = 50
+_BINADE = 1 << BINADE_SHIFT
+_HALF = int(np.float64(0.5).view(np.int64)) >> 2
+_INFINITY = int(np.float64(np.inf).view(np.int64)) >> 2
+
+# The key of 0. Bin edges become thresholds, so this puts them just above round numbers, where no float32 lies.
+_ZERO = (1 << 61) - (1 << 22)
 
 
 @helper
@@ -24,7 +28,25 @@ def key(score: Any) -> Any:
     size = np.float64(abs(x)).view(np.int64) >> 2
     mirrored = 2 * _HALF - (np.float64(max(1.0 - x, 2.0**-54)).view(np.int64) >> 2)
     upper = mirrored if x <= 1.0 else size + 53 * _BINADE
-    return (1 << 61) + (-size if x < 0.0 else size if x < 0.5 else upper)
+    return _ZERO + (-size if x < 0.0 else size if x < 0.5 else upper)
+
+
+@helper
+def neighbour(score: float, direction: int) -> Any:
+    """The next float up (1) or down (-1) from one that is finite and not 0."""
+    return np.int64(np.float64(score).view(np.int64) + (direction if score > 0 else -direction)).view(np.float64)
+
+
+@helper
+def lowest_score(wanted: int) -> Any:
+    """The lowest score with this key or a higher one, but for the far ends, where callers check what they get."""
+    offset = wanted - _ZERO
+    if offset <= 0:
+        return -np.int64(min(-offset, _INFINITY - 1) << 2 | 3).view(np.float64)
+    if _HALF < offset <= _HALF + 54 * _BINADE:
+        score = 1.0 - np.int64((2 * _HALF - offset) << 2 | 3).view(np.float64)
+        return score if key(score) >= wanted else neighbour(score, 1)
+    return np.int64(min(offset if offset <= _HALF else offset - 53 * _BINADE, _INFINITY) << 2).view(np.float64)
 
 
 @helper

@@ -12,7 +12,18 @@ import numpy as np
 from streameval.aliases import Array, FloatArray, IntArray
 from streameval.jit import Kernel, helper
 from streameval.numerics import weight_at
-from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE, bit_length, node
+from streameval.statistics.histogram.grid import (
+    BINADE_SHIFT,
+    HIGH,
+    LOW,
+    NEGATIVE,
+    POSITIVE,
+    bit_length,
+    key,
+    lowest_score,
+    neighbour,
+    node,
+)
 
 NO_CELLS = np.empty((0, 4))
 
@@ -22,7 +33,7 @@ _GRID_SHARE = (
 _WEIGHT_SHARE = 0.45  # of max_bins, for full cells; real ones are two thirds full on average
 _TOP = 1 / 8  # how much finer the top is: precision there turns on few rows
 _KEEP = 2.0  # a bin that is pooled stays so up to this many times the cap, or chance alone would split half of them
-_ROOM = 4.0  # a cell takes rows up to this many times the cap before it is looked at again
+_ROOM = 3.0  # a cell takes each class's rows up to this many times the cap before it is looked at again
 
 
 def tally(negatives: Array, positives: Array, negative_weights: Any, positive_weights: Any) -> FloatArray:
@@ -133,6 +144,19 @@ def _survey(cells: FloatArray, starts: IntArray, above: FloatArray, splits: IntA
     return positive
 
 
+@helper
+def _stretched(low: float, high: float, start: int, size: int) -> tuple[float, float]:
+    """A cell's ends moved out to its bin's, so that it can take rows unchecked.
+
+    Its edges become thresholds, so a cell is left alone where floats lie so sparsely that a score could hit one.
+    """
+    if high - low > abs(high) * 2.0**-24:
+        first, last = lowest_score(start), neighbour(lowest_score(start + size), -1)
+        if first <= low and high <= last and start <= key(first) and key(last) < start + size:
+            return first, last
+    return low, high
+
+
 @Kernel
 def _pool(
     cells: FloatArray,
@@ -166,6 +190,8 @@ def _pool(
                 low, high = min(low, cells[k, LOW]), max(high, cells[k, HIGH])
                 negative += cells[k, NEGATIVE] * whole
                 positive += cells[k, POSITIVE] * whole
+            if whole and depth <= BINADE_SHIFT + 1:
+                low, high = _stretched(low, high, starts[i] >> depth - 1 << depth - 1, 1 << depth - 1)
             out[count, LOW], out[count, HIGH], out[count, NEGATIVE], out[count, POSITIVE] = (
                 low,
                 high,

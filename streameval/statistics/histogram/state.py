@@ -8,11 +8,12 @@ import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_list
-from streameval.statistics.histogram import intake, pooling
+from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
+from streameval.statistics.histogram.intake import absorb, queue
 from streameval.statistics.histogram.pooling import NO_CELLS
 
-_NO_ROOM = np.empty((1, 0))
+_NO_ROOM, _NO_LIMITS = np.empty((1, 0)), np.empty(0)
 
 
 class Histogram(Statistic):
@@ -27,21 +28,27 @@ class Histogram(Statistic):
     def __init__(self, max_bins: int | None) -> None:
         self._max_bins = max_bins
         self._cells = NO_CELLS
-        self._limits = intake.NO_LIMITS  # the weight that each cell may grow to
+        self._limits = _NO_LIMITS  # the weight that each cell may grow to, in each class
         self._waiting = _NO_ROOM
         self._cursor = np.zeros(3)
         self._merged: list[FloatArray] = []  # without max_bins: lists that wait to be joined, longest first
-        self._table: Array | None = intake.NO_DIRECTORY
+        self._table: Array | None = directory.EMPTY
         self._view: FloatArray | None = None
 
     def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
         if weight is not None and len(self._waiting) == 1:
             self._begin_weights()
-        take, done = intake.take[truth.dtype, pred.dtype, weight is None], 0
+        kind, done = (truth.dtype, pred.dtype, weight is None), -1
         while True:
-            if self._table is None:
-                self._table = intake.directory(self._cells, self._limits)
-            done = take(truth, pred, weight, done, self._cells, self._limits, self._table, self._waiting, self._cursor)
+            table = self._table
+            if table is None:
+                table = self._table = directory.build(self._cells, self._limits)
+            if table is directory.EMPTY:
+                done = queue[kind](truth, pred, weight, done, self._waiting, self._cursor)
+            else:
+                done = absorb[kind](
+                    truth, pred, weight, done, self._waiting, self._cursor, self._cells, self._limits, table
+                )
             if done < 0:
                 return False
             self._view = None
@@ -98,7 +105,7 @@ class Histogram(Statistic):
         negatives, positives = self._sorted_sides()
         return {
             "cells": self._cells[:, HIGH:] if exact else self._cells,
-            "limits": intake.NO_LIMITS if exact else self._limits,
+            "limits": _NO_LIMITS if exact else self._limits,
             "waiting": [negatives, positives],
             "squares": self._cursor[2:],
         }
@@ -180,7 +187,7 @@ class Histogram(Statistic):
 
     def _replace(self, cells: FloatArray, limits: Array | None) -> None:
         if self._max_bins is None:
-            limits = intake.NO_LIMITS  # a directory of every distinct score would be slower than sorting
+            limits = _NO_LIMITS  # a directory of every distinct score would be slower than sorting
         elif limits is None:
             limits = np.where(cells[:, LOW] == cells[:, HIGH], np.inf, 0.0)
         self._cells, self._limits, self._table, self._view = cells, limits, None, None
