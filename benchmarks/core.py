@@ -43,20 +43,20 @@ def auroc(
     theirs = tensors(size, p, y, *weights)
     peers = {"torcheval": stream(te.BinaryAUROC, theirs, "weight")}
     if not weighted:
-        peers["torchmetrics"] = stream(partial(tmc.BinaryAUROC, validate_args=False), theirs)
+        peers["torchmetrics"] = stream(tmc.BinaryAUROC, theirs)
     if convert is np.asarray:  # rapidstats has no update(), so it gets the batches to join
         series = list(zip(*batches(size, y, p, *weights, convert=pl.Series), strict=True))
         peers["rapidstats"] = lambda: rapidstats.metrics.roc_auc(*(pl.concat(column) for column in series))
     return Race(stream(partial(se.AUROC, **options), batches(size, y, p, *weights, convert=convert)), peers, 2e-2)
 
 
-def confusion(size: int, rows: int = ROWS) -> Race:
+def confusion(size: int, rows: int = ROWS, checked: bool = True) -> Race:
     rng = np.random.default_rng(7)
     y = rng.integers(10, size=rows)
     p = np.where(rng.random(rows) < 0.7, y, rng.integers(10, size=rows))
     peers = {
         "torcheval": stream(partial(te.MulticlassConfusionMatrix, 10), tensors(size, p, y)),
-        "torchmetrics": stream(partial(tmc.MulticlassConfusionMatrix, 10, validate_args=False), tensors(size, p, y)),
+        "torchmetrics": stream(partial(tmc.MulticlassConfusionMatrix, 10, validate_args=checked), tensors(size, p, y)),
     }
     return Race(stream(partial(se.ConfusionMatrix, num_classes=10), batches(size, y, p)), peers)
 
@@ -87,7 +87,7 @@ def six(size: int, rows: int = ROWS) -> Race:
     names = "Accuracy", "Precision", "Recall", "F1Score", "AUROC", "AveragePrecision"
 
     def collection() -> Any:
-        return tm.MetricCollection([getattr(tmc, f"Binary{name}")(validate_args=False) for name in names])
+        return tm.MetricCollection([getattr(tmc, f"Binary{name}")() for name in names])
 
     peers = {
         "torcheval": stream(lambda: Several(cls() for cls in evals), tensors(size, p, y)),
@@ -130,6 +130,7 @@ RACES = [
     ("Six binary metrics, batches of 256", 20, partial(six, 256)),
     ("AUROC, only 200,000 rows in batches of 64", 2, partial(auroc, families.calibrated, 64, 200_000)),
     ("AUROC, only 10,000 rows in batches of 64", 2, partial(auroc, families.calibrated, 64, 10_000)),
+    ("10-class confusion matrix, torchmetrics' checks off", 2, partial(confusion, 65_536, checked=False)),
     ("AUROC against a floor", 0.67, against_bincount),
     ("MSE against a floor", 0.67, against_reading),
 ]

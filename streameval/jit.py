@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 DTYPES = frozenset(map(np.dtype, ("bool", "uint8", "int32", "int64", "float32", "float64")))
 
 # Full fastmath would remove NaN tests and compensated sums, and numba's default error model raises on x / 0.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _unregistered: list[tuple[Callable[..., Any], Any]] = []
 _helper_modules: set[str] = set()
 
@@ -57,8 +57,8 @@ class Kernel(dict[Hashable, Callable[..., Any]]):
     `DTYPES`, the call does nothing and returns -1.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], keeps_gil: bool = False) -> None:
+        self._function, self._keeps_gil = function, keeps_gil
 
     def __call__(self, *args: Any) -> Any:
         key = [(a.dtype, a.ndim, a.flags.c_contiguous) if type(a) is np.ndarray else type(a) for a in args]
@@ -71,7 +71,7 @@ class Kernel(dict[Hashable, Callable[..., Any]]):
         def first_call(*args: Any) -> Any:
             with COMPILING:
                 if key not in self:
-                    self[key] = _compile(self._function, args)
+                    self[key] = _compile(self._function, args, self._keeps_gil)
             return self[key](*args)
 
         return first_call
@@ -82,7 +82,7 @@ def _source_digest(module: str) -> int:
     return zlib.crc32(inspect.getsource(sys.modules[module]).encode())
 
 
-def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: bool) -> Callable[..., Any]:
     import numba
     from numba.extending import register_jitable
 
@@ -101,7 +101,7 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..
     def build(name: str, cache: bool) -> Callable[..., Any]:
         twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         twin.__qualname__ = name
-        dispatcher = numba.njit(signature, cache=cache, nogil=True, fastmath=False, **_OPTIONS)(twin)
+        dispatcher = numba.njit(signature, cache=cache, nogil=not keeps_gil, fastmath=False, **_OPTIONS)(twin)
         entry: Callable[..., Any] = dispatcher.get_overload(signature)
         _dispatchers.append(dispatcher)
         return entry

@@ -72,7 +72,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def compute(self) -> R:
         """The result so far. It changes nothing and talks to no other worker."""
         with self._lock:
-            return self._evaluate(self._state)
+            return self._evaluate(self._current())
 
     def step(self, *args: Any, **kwargs: Any) -> R:
         """Add a batch as `update` does, and return the result for that batch alone."""
@@ -95,7 +95,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         with self._lock:
             if self._form and theirs._form and self._form != theirs._form:
                 raise MergeError(f"Cannot merge: one has {self._form} and the other {theirs._form}.")
-            self._state.admit_merge(theirs._state)
+            self._current().admit_merge(theirs._state)
             self._state.merge(theirs._state)
             self._omitted += theirs._omitted
             self._form = self._form or theirs._form
@@ -121,7 +121,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def count(self) -> int:
         """The number of rows taken, whatever their weights."""
         with self._lock:
-            return self._count(self._state)
+            return self._count(self._current())
 
     @property
     def omitted(self) -> int:
@@ -182,8 +182,12 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         twin._start(state)
         return twin
 
+    def _current(self) -> Any:
+        """The state with every row so far. The lock must be held."""
+        return self._state
+
     def _snapshot(self) -> State:
-        return self._state.copy()  # type: ignore[no-any-return]
+        return self._current().copy()  # type: ignore[no-any-return]
 
     def _count(self, state: Any) -> int:
         return int(max(state.counts()))
@@ -194,7 +198,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         with self._lock:
             if form and self._form and form != self._form:
                 raise InputError(f"This batch has {form}, but the earlier ones had {self._form}.")
-            self._state.admit(batch)
+            self._current().admit(batch)
             omitted = 0
             for reader, rows in enumerate(batch):
                 self._state.add(reader, rows)
@@ -204,8 +208,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
 
     def _adopt(self, other: Self) -> None:
         with self._lock:
-            self._state.adopt(other._state)
-            self._omitted, self._form = other._omitted, other._form
+            self._state, self._omitted, self._form = other._state, other._omitted, other._form
 
     def _must_own_state(self, error: type[ValueError]) -> None:
         if self._owner is not None:

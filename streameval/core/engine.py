@@ -4,12 +4,13 @@ import re
 import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from numpy import ndarray
 
-from streameval.aliases import Data
+from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
+from streameval.core.inbox import LARGEST_BATCH, USABLE, Inbox
 from streameval.core.state import Batch, Plan, State, Tally
 from streameval.errors import undefined
 from streameval.inputs.direct import VIEWS, flattened
@@ -26,6 +27,7 @@ class Engine(Accumulator[R]):
 
     _plan: Plan
     _state: Tally
+    _inbox: Inbox | None
 
     def update(self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:
         """Add a batch, or one row: all of it, or on an error none.
@@ -36,23 +38,53 @@ class Engine(Accumulator[R]):
             # The short way. A small batch costs what these lines cost, so they call as little as they can.
             truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
             pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
-            if not (truth.ndim == 1 == pred.ndim and truth.flags.c_contiguous and pred.flags.c_contiguous):
-                truth, pred = flattened(truth, pred)
-            count = len(truth)
-            if count == len(pred):
-                lock, state = self._lock, self._state
-                try:
-                    lock.acquire()
-                    if state.add_direct(truth, pred, None):
-                        state.direct += count
-                        return
-                finally:
-                    lock.release()
+            inbox = self._inbox
+            if (
+                inbox is not None
+                and truth.dtype is inbox.truth_dtype
+                and pred.dtype is inbox.pred_dtype
+                and truth.strides == inbox.truth_strides
+                and pred.strides == inbox.pred_strides
+                and inbox.append(truth, pred, inbox.buffer) > 0
+            ) or self._add_vectors(*flattened(truth, pred)):
+                return
         self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
+
+    def _add_vectors(self, truth: Array, pred: Array) -> bool:
+        if len(truth) != len(pred):
+            return False
+        with self._lock:
+            inbox = self._inbox
+            fits = inbox is not None and truth.dtype == inbox.truth_dtype and pred.dtype == inbox.pred_dtype
+            if inbox is not None and fits and inbox.append(truth, pred, inbox.buffer) > 0:
+                return True
+            if not self._current().try_direct(truth, pred):
+                return False
+            if len(truth) <= LARGEST_BATCH and USABLE and self._count(self._state) > len(truth):  # not for a lone batch
+                if inbox is None or not fits or not inbox.full_grown:
+                    self._close_inbox()
+                    self._inbox = Inbox(truth, pred, self._plan.limits, inbox if fits else None)
+        return True
+
+    def _close_inbox(self) -> None:
+        if self._inbox is not None:
+            self._inbox.drain(self._state.add_direct, reopen=False)
+        self._inbox = None
+
+    def _current(self) -> Any:
+        owner: Any = self._owner or self
+        if owner._inbox is not None:
+            owner._inbox.drain(owner._state.add_direct)
+        return owner._state
+
+    def _adopt(self, other: Self) -> None:
+        with self._lock:
+            self._close_inbox()
+            super()._adopt(other)
 
     def _start(self, state: State) -> None:
         super()._start(state)
-        self._direct = self._plan.limits is not None
+        self._direct, self._inbox = self._plan.limits is not None, None
 
     def _read(
         self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None, tags: Sequence[Field] = ()
@@ -92,7 +124,7 @@ class Metric(Engine[R]):
         return tidy.records(name or self.name, result, self._axis)
 
     def _snapshot(self) -> Tally:
-        return self._state.copy(None if self._owner is None else self._plan)
+        return self._current().copy(None if self._owner is None else self._plan)  # type: ignore[no-any-return]
 
     def _count(self, state: Tally) -> int:
         return state.counts()[state.plan.readers.index(self._plan.readers[0])]

@@ -1,7 +1,7 @@
 """An accumulator's state, apart from its options: what groups and panes hold one of each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from streameval.aliases import Array, Data
@@ -24,10 +24,6 @@ class State(ABC):
     @abstractmethod
     def add(self, reader: int, rows: Rows) -> None:
         """Take one reader's rows."""
-
-    def adopt(self, other: Self) -> None:
-        """Become `other`, in place: a set's members hold the same object."""
-        vars(self).update(vars(other))
 
     def admit_merge(self, other: Self) -> None:  # noqa: B027
         """Raise `MergeError` if a state with the same options cannot be taken."""
@@ -77,30 +73,13 @@ class Plan:
         return [reader.read(y_true, y_pred, weight, mask, tags) for reader in self.readers]
 
 
-def _checked(plan: Plan, statistics: list[Statistic]) -> Callable[[Array, Array, None], bool]:
-    limits = plan.limits
-
-    def add(truth: Array, pred: Array, weight: None) -> bool:
-        if pair_inside[truth.dtype, pred.dtype](truth, pred, limits) < 0:
-            return False
-        for statistic in statistics:
-            statistic.add(truth, pred, weight)
-        return True
-
-    return add
-
-
 class Tally(State):
     """The statistics of a metric or a set. It is their only writer."""
 
     def __init__(self, plan: Plan, statistics: list[Statistic] | None = None, counts: list[int] | None = None) -> None:
         self.plan = plan
         self.statistics: list[Statistic] = statistics or [spec.create() for spec in plan.specs]
-        self.direct = 0  # rows that came the short way, and so count for every reader
         self._counts = counts or [0] * len(plan.readers)
-        first = self.statistics[0]
-        #: Adds two plain vectors if they are valid, and says whether they were.
-        self.add_direct = first.add if len(plan.specs) == 1 and first.checks_itself else _checked(plan, self.statistics)
 
     def __getitem__(self, spec: Spec[S]) -> S:
         return self.statistics[self.plan.places[spec]]  # type: ignore[return-value]
@@ -111,13 +90,32 @@ class Tally(State):
                 self.statistics[place].add(rows.truth, rows.pred, rows.weight)
             self._counts[reader] += count
 
+    def try_direct(self, truth: Array, pred: Array) -> bool:
+        """Add two contiguous vectors of one length if they need no reader, and say whether they were added."""
+        first = self.statistics[0]
+        if len(self.statistics) == 1 and first.checks_itself:
+            if not first.add(truth, pred, None):
+                return False
+            self._counts[0] += len(truth)
+        elif pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0:
+            self.add_direct(truth, pred)
+        else:
+            return False
+        return True
+
+    def add_direct(self, truth: Array, pred: Array) -> None:
+        """Add vectors that are inside the plan's limits."""
+        for statistic in self.statistics:
+            statistic.add(truth, pred, None)
+        self._counts = [count + len(truth) for count in self._counts]
+
     def merge(self, other: Self) -> None:
         for mine, theirs in zip(self.statistics, other.statistics, strict=True):
             mine.merge(theirs)
         self._counts = [mine + theirs for mine, theirs in zip(self._counts, other.counts(), strict=True)]
 
     def counts(self) -> list[int]:
-        return [count + self.direct for count in self._counts]
+        return list(self._counts)
 
     def scale(self, factor: float) -> None:
         for statistic in self.statistics:

@@ -45,7 +45,7 @@ def all_inside(values: Array, low: float, high: float, whole: bool) -> bool:
     inside = True
     for i in range(len(values)):
         value = np.float64(values[i])
-        inside &= bool((value >= low) & (value <= high) & ((not whole) | (np.floor(value) == value)))
+        inside &= (value >= low) & (value <= high) & ((not whole) | (np.floor(value) == value))
     return inside
 
 
@@ -54,11 +54,16 @@ def _holds(values: Array, low: float, high: float, whole: bool) -> int:
     return 1 if all_inside(values, low, high, whole) else -1
 
 
+@helper
+def inside_limits(truth: Array, pred: Array, limits: Any) -> bool:
+    """Whether both vectors are inside the domains of `pair_limits`."""
+    first = all_inside(truth, limits[0], limits[1], limits[2] > 0)
+    return first and all_inside(pred, limits[3], limits[4], limits[5] > 0)
+
+
 @Kernel
 def pair_inside(truth: Array, pred: Array, limits: Any) -> int:
-    """1 if both vectors are inside the domains of `pair_limits`, otherwise -1."""
-    first = all_inside(truth, limits[0], limits[1], limits[2] > 0)
-    return 1 if first and all_inside(pred, limits[3], limits[4], limits[5] > 0) else -1
+    return 1 if inside_limits(truth, pred, limits) else -1
 
 
 def pair_limits(truth: Domain, pred: Domain) -> Array:

@@ -21,7 +21,7 @@ class Estimate(Metric[R]):
     def confidence_interval(self, level: float = 0.95) -> Interval:
         """Where the population's value probably lies, if the rows are independent draws from it."""
         with self._lock:
-            return self._interval_for(self._state, level)
+            return self._interval_for(self._current(), level)
 
     def _interval_for(self, state: Tally, level: float) -> Interval:
         if number("level", level, 0, 1, above=True) == 1:

@@ -74,7 +74,7 @@ class Area(Ranking):
             return min(low, value), max(high, value)
 
         with self._lock:
-            return Interval(*self._averaged(self._statistics(self._state)[0], read, 2))
+            return Interval(*self._averaged(self._statistics(self._current())[0], read, 2))
 
 
 class AUROC(Area, Estimate[Any]):

@@ -9,23 +9,35 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, FloatArray, IntArray
-from streameval.jit import Kernel, helper
+from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, log1p
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE
 
 _ROUNDING = 1e-12
+_BLOCK = 2048
+
+
+@reordered
+def _block_totals(cells: FloatArray) -> tuple[float, float, bool]:
+    flat = cells.reshape(cells.size)
+    negative = positive = 0.0
+    exact = True
+    for i in range(len(cells)):
+        negative += flat[4 * i + NEGATIVE]
+        positive += flat[4 * i + POSITIVE]
+        exact &= flat[4 * i + LOW] == flat[4 * i + HIGH]
+    return negative, positive, exact
 
 
 @Kernel
 def totals(cells: FloatArray) -> tuple[float, float, bool]:
     """The weight of the negatives and of the positives, and whether every cell is exact."""
-    negative = negative_low = positive = positive_low = 0.0
+    negative = positive = 0.0
     exact = True
-    for i in range(len(cells)):
-        negative, negative_low = add_to(negative, negative_low, cells[i, NEGATIVE])
-        positive, positive_low = add_to(positive, positive_low, cells[i, POSITIVE])
-        exact &= cells[i, LOW] == cells[i, HIGH]
-    return negative + negative_low, positive + positive_low, exact
+    for start in range(0, len(cells), _BLOCK):
+        block = _block_totals(cells[start : start + _BLOCK])
+        negative, positive, exact = negative + block[0], positive + block[1], exact and block[2]
+    return negative, positive, exact
 
 
 def apart(cells: FloatArray) -> FloatArray:
@@ -133,16 +145,19 @@ def _roc_area(cells: Array, negative: float, positive: float, max_fpr: float) ->
     # Dividing by a power of two is exact, so counts stay exact and huge or tiny weights neither overflow nor vanish.
     x_unit, y_unit = 2.0 ** -math.frexp(negative)[1], 2.0 ** -math.frexp(positive)[1]
     end = max_fpr * negative * x_unit if max_fpr < 1.0 else np.inf
-    x = y = y_low = area = area_low = 0.0
-    for i in range(len(cells) - 1, -1, -1):
-        dx, dy = cells[i, NEGATIVE] * x_unit, cells[i, POSITIVE] * y_unit
-        if x + dx > end:
-            area += (end - x) * (y + y_low + dy * (end - x) / dx / 2)
-            break
-        area, area_low = add_to(area, area_low, dx * (y + y_low + dy / 2))
-        y, y_low = add_to(y, y_low, dy)
-        x += dx
-    return (area + area_low) / (negative * x_unit * (positive * y_unit))  # type: ignore[no-any-return]
+    x = y = area = 0.0
+    for stop in range(len(cells), 0, -_BLOCK):  # in blocks, which keeps the rounding of long sums small
+        block, across, up, corner = cells[max(stop - _BLOCK, 0) : stop], 0.0, 0.0, 0.0
+        for i in range(len(block) - 1, -1, -1):
+            dx, dy = block[np.uint64(i), NEGATIVE] * x_unit, block[np.uint64(i), POSITIVE] * y_unit
+            if across + dx > end - x:
+                rest = end - x - across
+                corner += rest * (up + dy * rest / dx / 2)
+                return (area + corner + (end - x) * y) / (negative * x_unit * (positive * y_unit))  # type: ignore[no-any-return]
+            corner += dx * (up + dy * 0.5)
+            across, up = across + dx, up + dy
+        x, y, area = x + across, y + up, area + (corner + across * y)
+    return area / (x * y)
 
 
 @Kernel

@@ -30,16 +30,54 @@ def build(cells: FloatArray, limits: FloatArray) -> Array:
     if not len(numbers):
         return EMPTY
     table = np.empty(min(_TABLES + 8200 + 16 * len(numbers), _MAX_ENTRIES), np.int32)
+    table[BINADES:_TABLES], table[_TABLES:] = _NOWHERE << 6 | BINADE_SHIFT, -1
+    table[_NOWHERE], table[TRIE] = -1, 0
     ends = np.empty((3, len(numbers)), np.int64)
     used, left = _build_direct(cells, numbers, ends, table)
-    return table[: _build_trie(numbers[:left], ends, np.empty((left + 1, 3), np.int64), table, used)].copy()
+    if left:
+        table[used:] = 0
+        used = _build_trie(numbers[:left], ends, np.empty((left, 3), np.int64), table, used)
+    return table[:used].copy()
 
 
 @helper
-def direct_cell(table: Array, wanted: Any) -> Any:
-    """The number of the cell that holds this key, or -1."""
-    entry = np.int64(table[np.uint64(BINADES + (wanted >> BINADE_SHIFT))])
-    return np.int64(table[np.uint64((entry >> 6) + ((wanted & (1 << BINADE_SHIFT) - 1) >> (entry & 63)))])
+def look_up(table: Array, keys: IntArray, slots: Array, found: Array) -> int:
+    """Find each key's cell in the direct tables, or -1. Returns how many were not found.
+
+    Fetches have loops of their own, so that the arithmetic between them vectorises.
+    """
+    for i in range(len(keys)):
+        slots[i] = table[np.uint64(BINADES + (keys[i] >> BINADE_SHIFT))]
+    for i in range(len(keys)):
+        slots[i] = (slots[i] >> 6) + ((keys[i] & (1 << BINADE_SHIFT) - 1) >> (slots[i] & 63))
+    for i in range(len(keys)):
+        found[i] = table[np.uint32(slots[i])]
+    missing = 0
+    for i in range(len(keys)):
+        missing += found[i] < 0
+    return missing
+
+
+@helper
+def walk(table: Array, keys: IntArray, slots: Array, found: Array) -> None:
+    """Take the keys not yet found down the trie, until few have further to go.
+
+    Its depth cannot be predicted, so all go a level at a time and nothing branches.
+    """
+    root = table[TRIE]
+    for i in range(len(keys)):
+        slots[i] = root
+    while True:
+        deeper = 0
+        for i in range(len(keys)):
+            fetched, entry, wanted = slots[i], found[i], keys[i]
+            entry = fetched if entry < 0 else entry
+            found[i], slots[i] = entry, trie_slot(np.int64(entry), wanted) & entry >> 31
+            deeper += entry < 0
+        if 16 * deeper <= len(keys):
+            return
+        for i in range(len(keys)):
+            slots[i] = table[np.uint32(slots[i])]
 
 
 @helper
@@ -62,8 +100,6 @@ def _build_direct(cells: FloatArray, numbers: IntArray, ends: IntArray, table: A
             if full and shift <= BINADE_SHIFT and (0.0 < low < high < np.inf or -np.inf < low < high < 0.0)
             else -1
         )
-    table[_NOWHERE] = -1
-    table[BINADES:_TABLES] = _NOWHERE << 6 | BINADE_SHIFT
     used, left, i = _TABLES, 0, 0
     while i < len(numbers):
         binade, j, finest, full_cells = lows[i] >> BINADE_SHIFT, i, BINADE_SHIFT, 0
@@ -76,7 +112,6 @@ def _build_direct(cells: FloatArray, numbers: IntArray, ends: IntArray, table: A
         tabled = full_cells > 0 and used + size < len(table)
         if tabled:
             table[BINADES + binade] = used << 6 | shift
-            table[used : used + size] = -1
         for k in range(i, j):
             if tabled and fills[k] >= shift:
                 first = used + (lows[k] >> shift & size - 1)
@@ -92,8 +127,7 @@ def _build_direct(cells: FloatArray, numbers: IntArray, ends: IntArray, table: A
 @Kernel
 def _build_trie(numbers: IntArray, ends: IntArray, work: IntArray, table: Array, used: int) -> int:
     lows, highs = ends[0], ends[1]
-    table[TRIE] = done = 0
-    found = min(len(numbers), 1)
+    done, found = 0, 1
     work[0, 0], work[0, 1], work[0, 2] = 0, len(numbers), TRIE
     while done < found:
         i, j, parent = work[done, 0], work[done, 1], work[done, 2]
@@ -105,7 +139,6 @@ def _build_trie(numbers: IntArray, ends: IntArray, work: IntArray, table: Array,
         if used + mask >= len(table):
             continue
         table[parent] = -(1 << 31) | used << 10 | bits << 6 | shift
-        table[used : used + mask + 1] = 0
         while i < j:
             first, k = lows[i] >> shift, i + 1
             while k < j and lows[k] >> shift == first:

@@ -7,19 +7,20 @@ import numpy as np
 from streameval.aliases import Array, FloatArray
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import weight_at
-from streameval.statistics.histogram.directory import BLOCK, SCRATCH, TRIE, direct_cell, trie_slot
+from streameval.statistics.histogram.directory import BLOCK, SCRATCH, TRIE, look_up, trie_slot, walk
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, key
 
 
 @reordered
-def _survey(truth: Array, pred: Array, weight: Any) -> float:
-    """The sum of the positives' squared weights, or -1 if a row is bad."""
+def _begin(truth: Array, pred: Array, weight: Any, cursor: FloatArray) -> bool:
+    """Check a batch, and if it is valid count its positives' squared weights."""
     valid, squares = True, 0.0
     for i in range(len(truth)):
         actual, w = truth[i], weight_at(weight, i)
         valid &= ((actual == 0) | (actual == 1)) & (pred[i] == pred[i])
         squares += w * w if actual else 0.0
-    return squares if valid else -1.0
+    cursor[2] += squares if valid else 0.0
+    return valid
 
 
 @helper
@@ -43,43 +44,24 @@ def queue(truth: Array, pred: Array, weight: Any, start: int, waiting: FloatArra
     `waiting` has a row of scores, and one of weights if there are any. Negatives fill it from the front and positives
     from the back. `cursor` counts both, then holds the sum of the positives' squared weights.
     """
-    squares = _survey(truth, pred, weight) if start < 0 else 0.0
-    if squares < 0.0:
+    if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1
     start, front, back = max(start, 0), np.int64(cursor[0]), waiting.shape[1] - 1 - np.int64(cursor[1])
     while start < len(truth) and front <= back:
         i = np.uint64(start)
         front, back = _wait(pred[i], truth[i], weight_at(weight, start), waiting, front, back)
         start += 1
-    cursor[0], cursor[1], cursor[2] = front, waiting.shape[1] - 1 - back, cursor[2] + squares
+    cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
     return start
 
 
 @helper
-def _grow(flat: FloatArray, limits: FloatArray, number: Any, actual: Any, w: float) -> bool:
-    place = np.uint64(4 * number + NEGATIVE + np.int64(actual))
-    grown = flat[place] + w
-    if grown > limits[np.uint64(number)]:
+def _grow(flat: FloatArray, limits: FloatArray, place: Any, w: float) -> bool:
+    grown = flat[np.uint32(place)] + w
+    if grown > limits[np.uint32(place) >> 2]:
         return False
-    flat[place] = grown
+    flat[np.uint32(place)] = grown
     return True
-
-
-@helper
-def _walk(table: Array, keys: Array, slots: Array, found: Array) -> None:
-    """Go down the trie a level at a time for all keys, since its depth cannot be predicted, until few go deeper."""
-    root, deeper = np.int64(table[TRIE]), len(keys)
-    for i in range(len(keys)):
-        found[i], slots[i] = root, trie_slot(root, keys[i]) & root >> 63
-    while 16 * deeper > len(keys):
-        for i in range(len(keys)):
-            slots[i] = table[np.uint32(slots[i])]
-        deeper = 0
-        for i in range(len(keys)):
-            fetched, entry, wanted = slots[i], found[i], keys[i]
-            entry = fetched if entry < 0 else entry
-            found[i], slots[i] = entry, trie_slot(np.int64(entry), wanted) & entry >> 31
-            deeper += entry < 0
 
 
 @Kernel
@@ -95,32 +77,34 @@ def absorb(
     table: Array,
 ) -> int:
     """As `queue`, but a row joins the cell that covers its score instead, if its class's weight stays in the limit."""
-    squares = _survey(truth, pred, weight) if start < 0 else 0.0
-    if squares < 0.0:
+    if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1
     start, front, back = max(start, 0), np.int64(cursor[0]), waiting.shape[1] - 1 - np.int64(cursor[1])
     flat, keys = cells.reshape(cells.size), table[: 2 * BLOCK].view(np.int64)
     rows, slots, found = table[2 * BLOCK : 3 * BLOCK], table[3 * BLOCK : 4 * BLOCK], table[4 * BLOCK : SCRATCH]
     while start < len(truth) and front <= back:
         stop = min(start + min(BLOCK, back - front + 1), len(truth))
-        y, p, left = truth[start:stop], pred[start:stop], 0
+        y, p, block, left = truth[start:stop], pred[start:stop], keys[: stop - start], 0
         for i in range(len(p)):
-            keys[i] = key(p[i])
-        for i in range(len(p)):
-            number = direct_cell(table, keys[i])
-            if number < 0 or not _grow(flat, limits, number, y[i], weight_at(weight, start + i)):
-                rows[np.uint64(left)], keys[np.uint64(left)] = i, keys[i]
-                left += 1
-        if left > 16:
-            _walk(table, keys[:left], slots, found)
-        for k in range(left):
-            i, number = np.uint32(rows[k]), np.int64(found[k] if left > 16 else table[TRIE])
+            block[i] = key(p[i])
+        mixed = 8 * look_up(table, block, slots, found) > len(p)
+        if mixed:  # telling the rows of the direct tables from the others would cost more than checking them all
+            walk(table, block, slots, found)
+        else:
+            for i in range(len(p)):
+                slots[i] = 4 * found[i] + NEGATIVE + np.int32(y[i])
+            for i in range(len(p)):
+                if slots[i] < 0 or not _grow(flat, limits, slots[i], weight_at(weight, start + i)):
+                    rows[np.uint64(left)], found[i] = i, table[TRIE]
+                    left += 1
+        for k in range(len(p) if mixed else left):
+            i = np.uint32(k if mixed else rows[k])
+            number, w = np.int64(found[i]), weight_at(weight, start + i)
             while number < 0:
-                number = np.int64(table[np.uint64(trie_slot(number, keys[k]))])
-            w = weight_at(weight, start + i)
+                number = np.int64(table[np.uint64(trie_slot(number, block[i]))])
             inside = flat[np.uint64(4 * number + LOW)] <= np.float64(p[i]) <= flat[np.uint64(4 * number + HIGH)]
-            if not (inside and _grow(flat, limits, number, y[i], w)):
+            if not (inside and _grow(flat, limits, 4 * number + NEGATIVE + np.int64(y[i]), w)):
                 front, back = _wait(p[i], y[i], w, waiting, front, back)
         start = stop
-    cursor[0], cursor[1], cursor[2] = front, waiting.shape[1] - 1 - back, cursor[2] + squares
+    cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
     return start

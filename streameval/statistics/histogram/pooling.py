@@ -50,49 +50,80 @@ def is_exact(cells: FloatArray) -> bool:
     return bool((cells[:, LOW] == cells[:, HIGH]).all())
 
 
-def join(first: FloatArray, second: FloatArray, max_bins: int | None) -> tuple[FloatArray, Array | None]:
-    """One list from two, in new memory. If it had to be pooled, also the weight that each cell may grow to."""
+def join(first: FloatArray, second: FloatArray, max_bins: int | None) -> FloatArray:
+    """One list from two, in new memory, pooled if it is longer than `max_bins` or has pooled cells already."""
     size = len(first) + len(second)
     cells, starts, depths = np.empty((size, 4)), np.empty(size, np.int64), np.empty(size, np.uint8)
     count, pooled = _union(first, second, cells, starts, depths)
     if max_bins is None or (count <= max_bins and not pooled):
-        return _trimmed(cells, count), None
+        return _trimmed(cells, count)
 
     cells, starts, depths = cells[:count], starts[:count], depths[:count]
-    above, splits = np.empty(count + 1), np.zeros(65, np.int64)
-    positive = _survey(cells, starts, above, splits)
+    above, share, floor = _caps(cells, max_bins)
+    splits = np.zeros(65, np.int64)
+    _count_splits(starts, splits)
     occupied = 1 + np.cumsum(splits[::-1])[::-1][1:]  # bins in use at each shift
     widest = int(np.argmax(occupied <= max(max_bins * _GRID_SHARE, 1))) + 1
-
-    # A bin may be pooled if it weighs at most `share` of the total, and near the top, of a multiple of the weight above.
-    total = above[0]
-    floor = max(positive / 8, total * 1e-7)
-    share = (1 + _TOP * math.log1p(total / floor)) / (max_bins * _WEIGHT_SHARE) if floor > 0 else math.inf
-    out, limits, stack = np.empty((max_bins, 4)), np.empty(max_bins), np.empty((140, 2), np.int64)
-    while (kept := _pool(cells, starts, depths, above, widest, share, floor, stack, out, limits)) < 0:
+    out, stack = np.empty((max_bins, 4)), np.empty((140, 2), np.int64)
+    while (kept := _pool(cells, starts, depths, above, widest, share, floor, stack, out)) < 0:
         share *= 1.25
-    return out[:kept].copy(), limits[:kept].copy()
+    return out[:kept].copy()
+
+
+def limits(cells: FloatArray, max_bins: int) -> FloatArray:
+    """The weight that each cell may grow to in each class: any for an exact one, and none for one that holds others."""
+    out = np.empty(len(cells))
+    if len(cells):
+        _limits(cells, *_caps(cells, max_bins), out)
+    return out
+
+
+def _caps(cells: FloatArray, max_bins: int) -> tuple[FloatArray, float, float]:
+    """What `_cap` needs: the weight from each cell upward, and the share and floor that fit `max_bins`."""
+    above = np.empty(len(cells) + 1)
+    positive = _sum_from_top(cells, above)
+    total = float(above[0])
+    floor = max(positive / 8, total * 1e-7)
+    return above, (1 + _TOP * math.log1p(total / floor)) / (max_bins * _WEIGHT_SHARE) if floor else math.inf, floor
+
+
+@helper
+def _cap(total: float, above: float, share: float, floor: float) -> float:
+    """The most that a pooled bin may weigh: a share of the total or, near the top, of the weight above it."""
+    return share * min(total, (above + floor) / _TOP)
+
+
+@Kernel
+def _limits(cells: FloatArray, above: FloatArray, share: float, floor: float, out: FloatArray) -> None:
+    for i in range(len(cells)):
+        holds_others = i + 1 < len(cells) and cells[i + 1, LOW] <= cells[i, HIGH]
+        room = 0.0 if holds_others else _ROOM * _cap(above[0], above[i + 1], share, floor)
+        out[i] = np.inf if cells[i, LOW] == cells[i, HIGH] else room
 
 
 @Kernel
 def _tally(negatives: Array, positives: Array, negative_weights: Any, positive_weights: Any, out: FloatArray) -> int:
-    i = j = count = 0
-    last_negative, last_positive = len(negatives) - 1, len(positives) - 1
+    flat, end = out.reshape(out.size), -4
+    i = j = 0
     previous, negative, positive = np.nan, 0.0, 0.0
-    # Which class comes next cannot be predicted, so nothing in this loop branches on it.
     for _ in range(len(out)):
-        a = negatives[np.uint64(i)] if i <= last_negative else np.nan
-        b = positives[np.uint64(j)] if j <= last_positive else np.inf
-        first = a <= b
-        score = np.float64(min(b, a))
-        same = score == previous
-        count += not same
-        negative = negative * same + (weight_at(negative_weights, i) if i <= last_negative else 0.0) * first
-        positive = positive * same + (weight_at(positive_weights, j) if j <= last_positive else 0.0) * (not first)
-        cell = out[np.uint64(count - 1)]
-        cell[LOW], cell[HIGH], cell[NEGATIVE], cell[POSITIVE] = score, score, negative, positive
-        i, j, previous = i + first, j + (not first), score
-    return count
+        if i < len(negatives) and j < len(positives):
+            # Which class comes next cannot be predicted, so nothing branches on it.
+            a, b = negatives[np.uint64(i)], positives[np.uint64(j)]
+            first, score = np.int64(a <= b), np.float64(min(a, b))
+            more = weight_at(negative_weights, i) * first, weight_at(positive_weights, j) * (1 - first)
+        elif i < len(negatives):
+            first, score, more = 1, np.float64(negatives[i]), (weight_at(negative_weights, i), 0.0)
+        else:
+            first, score, more = 0, np.float64(positives[j]), (0.0, weight_at(positive_weights, j))
+        if score == previous:
+            negative, positive = negative + more[0], positive + more[1]
+        else:
+            end, negative, positive = end + 4, more[0], more[1]
+        flat[np.uint64(end + LOW)] = flat[np.uint64(end + HIGH)] = previous = score
+        flat[np.uint64(end + NEGATIVE)], flat[np.uint64(end + POSITIVE)] = negative, positive
+        i, j = i + first, j + 1 - first
+    return end // 4 + 1
 
 
 @helper
@@ -133,15 +164,22 @@ def _union(a: FloatArray, b: FloatArray, out: FloatArray, starts: IntArray, dept
 
 
 @Kernel
-def _survey(cells: FloatArray, starts: IntArray, above: FloatArray, splits: IntArray) -> float:
-    """The weight from each cell upward, how many neighbours first differ in each bit, and the positives' weight."""
+def _sum_from_top(cells: FloatArray, above: FloatArray) -> float:
+    """Fills in the weight from each cell upward, and returns the positives' weight."""
     total = positive = above[len(cells)] = 0.0
     for i in range(len(cells) - 1, -1, -1):
-        positive += cells[i, POSITIVE]
-        total += cells[i, NEGATIVE] + cells[i, POSITIVE]
-        above[i] = total
-        splits[bit_length(starts[i] ^ starts[max(i - 1, 0)])] += 1
+        positive += cells[np.uint64(i), POSITIVE]
+        total += cells[np.uint64(i), NEGATIVE] + cells[np.uint64(i), POSITIVE]
+        above[np.uint64(i)] = total
     return positive
+
+
+@Kernel
+def _count_splits(starts: IntArray, splits: IntArray) -> None:
+    """How many pairs of neighbours first differ in each bit."""
+    later = starts[1:]
+    for i in range(len(later)):
+        splits[np.uint64(bit_length(starts[i] ^ later[i]))] += 1
 
 
 @helper
@@ -168,7 +206,6 @@ def _pool(
     floor: float,
     stack: IntArray,
     out: FloatArray,
-    limits: FloatArray,
 ) -> int:
     """Halve bins until each is light and narrow enough to pool. Returns the number of cells, or -1 if too many."""
     count, height = 0, 1
@@ -179,7 +216,7 @@ def _pool(
         shift = bit_length(starts[i] ^ starts[j - 1])
         depth = max(np.int64(depths[i]), shift + 1)
         covered = depths[i] == depth  # the first cell spans this very bin
-        cap = share * min(above[0], (above[j] + floor) / _TOP)
+        cap = _cap(above[0], above[j], share, floor)
         light = not above[i] - above[j] > (cap * _KEEP if covered else cap)
         whole = j - i == 1 or (light and (covered or depth <= widest))
         if whole or covered or shift == 0:
@@ -198,7 +235,6 @@ def _pool(
                 negative,
                 positive,
             )
-            limits[count] = np.inf if low == high else cap * _ROOM if whole else 0.0
             count += 1
             if not whole:
                 stack[height, 0] = i + 1

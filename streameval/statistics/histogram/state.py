@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
-from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_list
+from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_count, saved_list
 from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
 from streameval.statistics.histogram.intake import absorb, queue
@@ -28,9 +28,11 @@ class Histogram(Statistic):
     def __init__(self, max_bins: int | None) -> None:
         self._max_bins = max_bins
         self._cells = NO_CELLS
-        self._limits = _NO_LIMITS  # the weight that each cell may grow to, in each class
+        self._limits: FloatArray | None = _NO_LIMITS  # what each cell may grow to; None until a row needs to know
         self._waiting = _NO_ROOM
         self._cursor = np.zeros(3)
+        self._raised_at = 0  # how many rows were waiting when the limits were last raised
+        self._narrow = True  # every score came as float32, which sorts twice as fast
         self._merged: list[FloatArray] = []  # without max_bins: lists that wait to be joined, longest first
         self._table: Array | None = directory.EMPTY
         self._view: FloatArray | None = None
@@ -42,7 +44,7 @@ class Histogram(Statistic):
         while True:
             table = self._table
             if table is None:
-                table = self._table = directory.build(self._cells, self._limits)
+                table = self._open_cells()
             if table is directory.EMPTY:
                 done = queue[kind](truth, pred, weight, done, self._waiting, self._cursor)
             else:
@@ -51,7 +53,7 @@ class Histogram(Statistic):
                 )
             if done < 0:
                 return False
-            self._view = None
+            self._view, self._narrow = None, self._narrow and pred.dtype == np.float32
             if done == len(truth):
                 return True
             self._make_room(len(truth) - done)
@@ -62,7 +64,7 @@ class Histogram(Statistic):
         if view is None:
             if self._max_bins is None:
                 self._settle()
-            view = self._joined()[0] if self._waiting_count() else self._cells
+            view = self._joined() if self._waiting_count() else self._cells
             self._view = view if keep else None
         return view
 
@@ -78,9 +80,9 @@ class Histogram(Statistic):
         elif len(theirs):
             mine = self.cells()
             if len(mine):
-                self._replace(*pooling.join(mine, theirs, self._max_bins))
+                self._replace(pooling.join(mine, theirs, self._max_bins))
             else:
-                self._replace(theirs.copy(), None)  # pooling them once more would change them
+                self._replace(theirs.copy())  # pooling them once more would change them
         self._cursor[2] += other._cursor[2]
         self._view = None
 
@@ -92,11 +94,12 @@ class Histogram(Statistic):
         self._waiting[1, self._waiting.shape[1] - int(self._cursor[1]) :] *= factor
         self._cursor[2] *= factor * factor
         self._cells[:, NEGATIVE:] *= factor
-        self._limits = self._limits * np.where(np.isinf(self._limits), 1, factor)
+        if self._limits is not None:
+            self._limits = self._limits * np.where(np.isinf(self._limits), 1, factor)
         self._view = None
         if not (self._cells[:, NEGATIVE:].any(axis=1).all() and all(side[1].all() for side in self._sides())):
             cells = self.cells()  # some weights fell below the smallest float
-            self._replace(cells[cells[:, NEGATIVE:].any(axis=1)], None)
+            self._replace(cells[cells[:, NEGATIVE:].any(axis=1)])
 
     def dump(self) -> Tree:
         if self._max_bins is None:
@@ -105,21 +108,25 @@ class Histogram(Statistic):
         negatives, positives = self._sorted_sides()
         return {
             "cells": self._cells[:, HIGH:] if exact else self._cells,
-            "limits": _NO_LIMITS if exact else self._limits,
+            "limits": None if exact else self._limits,
             "waiting": [negatives, positives],
             "squares": self._cursor[2:],
+            "raised_at": self._raised_at,
         }
 
     def restore(self, tree: Tree) -> None:
         cells = saved_array(tree["cells"], (None, None))
         require(cells.shape[1] in (3, 4) and len(cells) <= (self._max_bins or len(cells)), "the cells are amiss")
         if cells.shape[1] == 3:
-            self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]), None)
+            self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]))
         else:
             require(self._max_bins is not None, "an exact histogram has pooled cells")
-            self._replace(cells, saved_array(tree["limits"], (len(cells),)))
+            self._replace(cells)
+        if tree["limits"] is not None:
+            self._limits = saved_array(tree["limits"], (len(cells),))
+            require((self._limits >= 0).all(), "a limit is negative")
         weights = self._cells[:, NEGATIVE:]
-        require((weights >= 0).all() and weights.sum(axis=1).all() and (self._limits >= 0).all(), "a weight is amiss")
+        require((weights >= 0).all() and weights.sum(axis=1).all(), "a weight is amiss")
         require(not len(cells) or pooling.in_order(self._cells), "the cells are out of order")
         first, second = saved_list(tree["waiting"], 2)
         negatives = saved_array(first, (None, None))
@@ -127,6 +134,7 @@ class Histogram(Statistic):
         require(len(negatives) in (1, 2) and self._waiting.shape[1] <= self._capacity(), "the waiting rows are amiss")
         require(not np.isnan(self._waiting).any() and (self._waiting[1:] > 0).all(), "a waiting row is amiss")
         squares = saved_array(tree["squares"], (1,))[0]
+        self._narrow, self._raised_at = False, saved_count(tree["raised_at"])
         require(squares >= 0, "a sum of squares is negative")
         self._cursor[:] = negatives.shape[1], self._waiting.shape[1] - negatives.shape[1], squares
 
@@ -134,7 +142,8 @@ class Histogram(Statistic):
         twin = type(self)(self._max_bins)
         twin._cells, twin._limits, twin._cursor = self._cells.copy(), self._limits, self._cursor.copy()
         twin._waiting, twin._merged, twin._table = np.hstack(self._sides()), list(self._merged), None
-        twin._view = None if self._view is self._cells else self._view
+        twin._view, twin._narrow = None if self._view is self._cells else self._view, self._narrow
+        twin._raised_at = self._raised_at
         return twin
 
     def _capacity(self) -> int:
@@ -161,22 +170,28 @@ class Histogram(Statistic):
 
     def _tallied(self) -> FloatArray:
         """The waiting rows as exact cells."""
-        negatives, positives = self._sorted_sides()
-        weights = (negatives[1], positives[1]) if len(negatives) > 1 else (None, None)
-        return pooling.tally(negatives[0], positives[0], *weights)
+        if len(self._waiting) > 1:
+            negatives, positives = self._sorted_sides()
+            return pooling.tally(negatives[0], positives[0], negatives[1], positives[1])
+        negatives, positives = (side[0] for side in self._sides())
+        if self._narrow and len(negatives) + len(positives) > 2048:
+            negatives, positives = negatives.astype(np.float32), positives.astype(np.float32)
+        negatives.sort()
+        positives.sort()
+        return pooling.tally(negatives, positives, None, None)
 
-    def _joined(self) -> tuple[FloatArray, Array | None]:
+    def _joined(self) -> FloatArray:
         new = self._tallied()
         if not len(self._cells) and len(new) <= (self._max_bins or len(new)):
-            return new, None
+            return new
         return pooling.join(self._cells, new, self._max_bins)
 
     def _settle(self) -> None:
         if self._waiting_count():
-            self._replace(*self._joined())
+            self._replace(self._joined())
         if self._merged:
             merged, self._merged = self._merged, []
-            self._replace(functools.reduce(_exact_join, reversed(merged), self._cells), None)
+            self._replace(functools.reduce(_exact_join, reversed(merged), self._cells))
 
     def _push(self, cells: FloatArray) -> None:
         """Join lists of like length only, so that many merges cost n log n and not n squared."""
@@ -185,19 +200,31 @@ class Histogram(Statistic):
         if len(cells):
             self._merged.append(cells)
 
-    def _replace(self, cells: FloatArray, limits: Array | None) -> None:
-        if self._max_bins is None:
-            limits = _NO_LIMITS  # a directory of every distinct score would be slower than sorting
-        elif limits is None:
-            limits = np.where(cells[:, LOW] == cells[:, HIGH], np.inf, 0.0)
-        self._cells, self._limits, self._table, self._view = cells, limits, None, None
+    def _replace(self, cells: FloatArray) -> None:
+        self._cells, self._limits, self._table, self._view = cells, None, None, None
         self._waiting = np.empty((len(self._waiting), 0))
-        self._cursor[:2] = 0
+        self._cursor[:2] = self._raised_at = 0
+
+    def _open_cells(self) -> Array:
+        """Make the directory. Without `max_bins` there is none: sorting is faster than searching every score."""
+        if self._limits is None:
+            self._limits = _NO_LIMITS if self._max_bins is None else pooling.limits(self._cells, self._max_bins)
+        self._table = directory.build(self._cells, self._limits)
+        return self._table
 
     def _make_room(self, wanted: int) -> None:
-        if self._waiting.shape[1] >= self._capacity():
+        capacity, waiting = self._capacity(), self._waiting_count()
+        if waiting >= capacity:
             self._settle()
-        self._resize(len(self._waiting), min(max(4 * self._waiting.shape[1], wanted, 16), self._capacity()))
+        elif self._max_bins is None or not len(self._cells):
+            self._resize(len(self._waiting), min(max(4 * waiting, waiting + wanted, 16), capacity))
+        else:
+            # Rows may be waiting only because the limits date from a lighter stream, and raising those is far cheaper
+            # than pooling. It is done at fixed counts, whatever the batches.
+            steps = [capacity >> shift for shift in range(5, -1, -1)]
+            if waiting in steps and waiting > self._raised_at:
+                self._limits, self._raised_at = pooling.limits(self._cells, self._max_bins), waiting
+            self._resize(len(self._waiting), next(step for step in steps if step > waiting))
 
     def _begin_weights(self) -> None:
         if len(self._waiting) == 1:
@@ -213,7 +240,7 @@ class Histogram(Statistic):
 
 
 def _exact_join(first: FloatArray, second: FloatArray) -> FloatArray:
-    return pooling.join(first, second, None)[0]
+    return pooling.join(first, second, None)
 
 
 @dataclass(frozen=True)
