@@ -1,6 +1,11 @@
 """Streaming ML evaluation metrics: `update` with batches, `merge` across workers, `compute` in bounded memory."""
 
+from streameval.compose.decay import Decayed
+from streameval.compose.groups import Grouped
+from streameval.compose.last import LastN
 from streameval.compose.sets import MetricSet, binary_metrics, multiclass_metrics, regression_metrics
+from streameval.compose.tracker import Tracker
+from streameval.compose.window import Window
 from streameval.core.accumulator import Accumulator, from_bytes, load, merge
 from streameval.errors import FormatError, InputError, MergeError, UndefinedMetricWarning
 from streameval.metrics.agreement import (
@@ -72,12 +77,15 @@ __all__ = [
     "ConfusionMatrix",
     "Counts",
     "CountsMetric",
+    "Decayed",
     "ExplainedVariance",
     "FBeta",
     "FalsePositiveRate",
     "FormatError",
+    "Grouped",
     "InputError",
     "Jaccard",
+    "LastN",
     "LogLoss",
     "MaxError",
     "Mean",
@@ -96,7 +104,9 @@ __all__ = [
     "Specificity",
     "ThresholdSensitivity",
     "TopKAccuracy",
+    "Tracker",
     "UndefinedMetricWarning",
+    "Window",
     "binary_metrics",
     "from_bytes",
     "load",

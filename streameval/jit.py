@@ -61,7 +61,7 @@ class Kernel(dict[Hashable, Callable[..., Any]]):
         self._function, self._keeps_gil = function, keeps_gil
 
     def __call__(self, *args: Any) -> Any:
-        key = [(a.dtype, a.ndim, a.flags.c_contiguous) if type(a) is np.ndarray else type(a) for a in args]
+        key: list[Any] = [(a.dtype, a.ndim, a.flags.c_contiguous) if type(a) is np.ndarray else type(a) for a in args]
         return self[tuple(key)](*args)
 
     def __missing__(self, key: tuple[Hashable, ...]) -> Callable[..., Any]:

@@ -106,7 +106,10 @@ def multiclass_metrics(
         options |= {"classes": list(classes)} if isinstance(classes, Iterable) else {"num_classes": classes}
     if options.get("num_classes") is None and options.get("classes") is None:
         raise InputError("multiclass_metrics needs the number of classes, or a list of them.")
-    members = [Accuracy(**options), *(cls(average=average, **options) for cls in (Precision, Recall, F1))]
+    members: list[Metric[Any]] = [
+        Accuracy(**options),
+        *(cls(average=average, **options) for cls in (Precision, Recall, F1)),
+    ]
     if scores:
         members += [
             cls(average=average, max_bins=max_bins, exact=exact, **options) for cls in (AUROC, AveragePrecision)

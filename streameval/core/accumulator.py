@@ -3,13 +3,12 @@
 import os
 import weakref
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from streameval.core import options as _options
-from streameval.core.state import Batch, State
+from streameval.core.state import Batch, Plan, State
 from streameval.errors import FormatError, InputError, MergeError
-from streameval.inputs.rows import Field
 from streameval.locks import next_lock
 from streameval.results import tidy
 from streameval.statistics.base import Tree, require, saved_count
@@ -37,6 +36,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     higher_is_better: bool | None = None
 
     _options: dict[str, Any]
+    _plan: Plan
     _state: Any
     _owner: "Accumulator[Any] | None"  # the set whose state this member reads
     _lock: Any
@@ -54,8 +54,8 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         """An empty state."""
 
     @abstractmethod
-    def _read(self, *args: Any, tags: Sequence[Field] = (), **kwargs: Any) -> Batch:
-        """Validate the arguments of `update`. It may raise, and changes nothing."""
+    def _read(self, *args: Any, **kwargs: Any) -> Batch:
+        """Validate the arguments of `update`, and the `tags=` of any wrappers. It may raise, and changes nothing."""
 
     @abstractmethod
     def _evaluate(self, state: Any) -> R:

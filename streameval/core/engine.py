@@ -25,7 +25,6 @@ NO_ROWS = "there are no rows with any weight"
 class Engine(Accumulator[R]):
     """An accumulator whose state is a tally of statistics: a lone metric, or a set."""
 
-    _plan: Plan
     _state: Tally
     _inbox: Inbox | None
 
@@ -60,10 +59,10 @@ class Engine(Accumulator[R]):
                 return True
             if not self._current().try_direct(truth, pred):
                 return False
-            if len(truth) <= LARGEST_BATCH and USABLE and self._count(self._state) > len(truth):  # not for a lone batch
-                if inbox is None or not fits or not inbox.full_grown:
-                    self._close_inbox()
-                    self._inbox = Inbox(truth, pred, self._plan.limits, inbox if fits else None)
+            outgrown = inbox is None or not fits or not inbox.full_grown
+            if USABLE and outgrown and len(truth) <= LARGEST_BATCH and self._count(self._state) > len(truth):
+                self._close_inbox()
+                self._inbox = Inbox(truth, pred, self._plan.limits, inbox if fits else None)
         return True
 
     def _close_inbox(self) -> None:
@@ -121,7 +120,8 @@ class Metric(Engine[R]):
         return self._formula(*self._statistics(state))
 
     def _records(self, result: Any, name: str | None = None) -> Iterator[tidy.Record]:
-        return tidy.records(name or self.name, result, self._axis)
+        found = tidy.records(name or self.name, result, self._axis)
+        return (record._replace(higher_is_better=self.higher_is_better) for record in found)
 
     def _snapshot(self) -> Tally:
         return self._current().copy(None if self._owner is None else self._plan)  # type: ignore[no-any-return]

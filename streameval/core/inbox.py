@@ -13,7 +13,7 @@ from streameval.jit import Kernel
 LARGEST_BATCH = 512
 _FIRST_SIZE, _LAST_SIZE = 256, 8192
 
-# The buffer starts with the six limits of valid values, the rows held and the rows allowed. Truth and prediction follow.
+# The buffer starts with the six limits of valid values, the rows held and the rows allowed. The rows follow.
 _HELD, _ALLOWED, _ROWS = 6, 7, 8
 
 #: Appending takes no lock: it is one kernel call that keeps the GIL.

@@ -31,10 +31,10 @@ def parameters(cls: type) -> tuple[tuple[str, ...], dict[str, Any]]:
 
 
 def record(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The options of a new instance. An attribute of an option's name is its tidied value, and wins."""
-    positional, defaults = parameters(type(instance))
+    """The options of a new instance. An attribute of the same name, or an entry in `_tidied`, wins."""
+    positional, defaults = parameters(instance.__class__)
     given = dict(zip(positional, args, strict=False)) | kwargs
-    attributes = vars(instance)
+    attributes = vars(instance) | getattr(instance, "_tidied", {})
     return {name: attributes.get(name, value) for name, value in (defaults | given).items()}
 
 

@@ -33,7 +33,7 @@ def cut(threshold: float, from_logits: bool, dtype: np.dtype[np.generic]) -> flo
         return threshold
     if from_logits:
         return -math.inf if threshold == 0 else math.inf if threshold == 1 else math.log(threshold / (1 - threshold))
-    return float(dtype.type(threshold)) if dtype.kind == "f" else threshold  # type: ignore[call-arg, arg-type]
+    return float(dtype.type(threshold)) if dtype.kind == "f" else threshold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +126,7 @@ class Multilabel(Binary):
             labels = np.where(fields[0].values == IGNORED, -1, fields[0].values.astype(np.float64))
             fields[0].values, fields[0].domain = np.where(skipped, IGNORED, labels), Domain(0.0, IGNORED, whole=True)
             fields[1].values = np.where(skipped, False, fields[1].values)
-            dropped = skipped.reshape(-1, width).all(axis=1)
+            dropped = np.asarray(skipped.reshape(-1, width).all(axis=1))
         for field in fields:
             field.values = field.values.reshape(-1, width)
         return Layout(shape[:axis] + shape[axis + 1 :], fields, dropped)

@@ -145,7 +145,7 @@ def _to_float(value: Any) -> float:
 def _from_sequence(data: Any, name: str) -> Column:
     if isinstance(data, list | tuple) and data and library_of(type(data[0])) == "torch":
         data = [tensor_to_numpy(item) for item in data]
-    elif hasattr(data, "__iter__") and not hasattr(data, "__getitem__") or isinstance(data, dict):
+    elif (hasattr(data, "__iter__") and not hasattr(data, "__getitem__")) or isinstance(data, dict):
         raise InputError(f"{name} is a {type(data).__name__}. Pass a list or an array.")
     if isinstance(data, list | tuple) and data and isinstance(data[0], str):
         return _from_numpy(np.array(data, dtype=object), name)

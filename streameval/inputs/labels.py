@@ -143,7 +143,7 @@ class Numbering:
         self.domain = Domain(0.0, len(labels) - 1.0, whole=True)
         self.identity = isinstance(labels, range) or all(name == i for i, name in enumerate(labels))
         self._numbers = {} if self.identity else {name: i for i, name in enumerate(labels)}
-        numeric = sorted((name, i) for name, i in self._numbers.items() if isinstance(name, numbers.Real))
+        numeric: list[Any] = sorted((name, i) for name, i in self._numbers.items() if isinstance(name, numbers.Real))
         self._sorted = np.array([name for name, _ in numeric] or [math.nan])
         self._order = np.array([i for _, i in numeric] or [-1])
 
@@ -162,5 +162,5 @@ class Numbering:
 
     def _number(self, name: Any) -> int:
         if self.identity:
-            return int(name) if isinstance(name, numbers.Real) and name in self.labels else -1
+            return int(float(name)) if isinstance(name, numbers.Real) and name in self.labels else -1
         return self._numbers.get(name, -1)

@@ -24,6 +24,7 @@ class Rows:
     pred: Array
     weight: FloatArray | None
     tags: tuple[Array, ...] = ()  # each row's time or group, outermost wrapper first
+    keys: Sequence[Any] = ()  # what the codes in a group tag stand for
     omitted: int = 0
     form: str | None = None  # what every batch of one stream must have in common, where options do not fix it
 
@@ -32,10 +33,37 @@ class Rows:
 
     def map(self, change: Callable[[Array], Array]) -> "Rows":
         weight = None if self.weight is None else change(self.weight)
-        return Rows(change(self.truth), change(self.pred), weight, tuple(map(change, self.tags)))
+        return Rows(change(self.truth), change(self.pred), weight, tuple(map(change, self.tags)), self.keys)
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        weight = None if self.weight is None else self.weight[start:stop]
+        tags = self.tags and tuple(tag[start:stop] for tag in self.tags)
+        return Rows(self.truth[start:stop], self.pred[start:stop], weight, tags, self.keys)
+
+    def untagged(self) -> "Rows":
+        """The rows for the next wrapper in."""
+        return Rows(self.truth, self.pred, self.weight, self.tags[1:], self.keys)
 
     def take(self, positions: Array) -> "Rows":
         return self.map(lambda array: array.take(positions, axis=0))
+
+
+def concatenate(chunks: Sequence[Rows]) -> Rows:
+    """Rows that have at most one tag, joined. Group codes are renumbered, and keys no longer in use dropped."""
+    first = chunks[0]
+    if len(chunks) == 1 and not first.keys:
+        return first
+    weight = None
+    if any(rows.weight is not None for rows in chunks):
+        weight = np.concatenate([np.ones(len(rows)) if rows.weight is None else rows.weight for rows in chunks])
+    tags = [rows.tags[0] for rows in chunks if rows.tags]
+    keys: dict[Any, int] = {}
+    if first.keys:
+        for i, rows in enumerate(chunks):
+            used, codes = np.unique(tags[i], return_inverse=True)
+            tags[i] = np.array([keys.setdefault(rows.keys[int(code)], len(keys)) for code in used], np.int64)[codes]
+    truth, pred = np.concatenate([rows.truth for rows in chunks]), np.concatenate([rows.pred for rows in chunks])
+    return Rows(truth, pred, weight, (np.concatenate(tags),) if tags else (), list(keys))
 
 
 @dataclass(slots=True)
@@ -116,7 +144,7 @@ class Reader(ABC):
         layout = self.lay_out(y_true, y_pred)
         fields, dropped = layout.fields, layout.dropped
         own = len(fields)
-        extras = list(tags)
+        extras = [_for_every_row(tag, layout.shape) for tag in tags]
         if weight is not None:
             column = to_column(weight, "sample_weight")
             values = column.numbers().astype(np.float64, copy=False)
@@ -138,7 +166,7 @@ class Reader(ABC):
                 break
         truth, pred = self.finish(*arrays[:own])
         weights = None if weight is None else arrays[-1]
-        return Rows(truth, pred, weights, tuple(arrays[own : own + len(tags)]), omitted, layout.form)
+        return Rows(truth, pred, weights, tuple(arrays[own : own + len(tags)]), (), omitted, layout.form)
 
     def _omit_or_refuse(self, layout: Layout, arrays: list[Array], kept: Array | None) -> tuple[list[Array], int]:
         pairs = list(zip(layout.fields, arrays, strict=True))
@@ -152,6 +180,14 @@ class Reader(ABC):
         first = int(np.argmax(bad))
         field = next(field for field, array in pairs if field.domain.outside(array[first : first + 1]).any())
         raise InputError(_complaint(field, first if kept is None else int(kept[first]), layout.shape))
+
+
+def _for_every_row(tag: Field, shape: Shape) -> Field:
+    """One time or one group may stand for a whole batch."""
+    if tag.column.values.ndim:
+        return tag
+    show, values = tag.show or tag.column.show, np.repeat(tag.values, math.prod(shape))
+    return Field(Column(tag.column.name, values.reshape(shape)), values, tag.domain, tag.advice, lambda row: show(0))
 
 
 def _aligned(field: Field, shape: Shape) -> Field:

@@ -216,7 +216,7 @@ class ClassificationReport(Decided[ClassificationReportResult]):
         super().__init__(**options)
         if self.classes is not None:
             options["classes"] = self.classes  # it may have been an iterator
-        ratios = {"precision": Precision, "recall": Recall, "f1": F1}
+        ratios: dict[str, Any] = {"precision": Precision, "recall": Recall, "f1": F1}
         self._accuracy = Accuracy(**options)
         self._ratios = {
             average: {

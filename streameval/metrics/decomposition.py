@@ -36,7 +36,7 @@ class BiasVariance(Metric[BiasVarianceResult]):
     _paired = False
 
     def __init__(self, *, nan_policy: str = "raise") -> None:
-        self._uses(MomentsSpec(Ensemble(omit=omits(nan_policy)), Quantity.PRED, 5))
+        self._uses(MomentsSpec(Ensemble(omit=omits(nan_policy)), Quantity.PRED, outputs=5))
 
     def update(
         self, y_true: Data, y_pred: Data, y_clean: Data = None, *, sample_weight: Data = None, mask: Data = None
@@ -93,7 +93,7 @@ class PointwiseBiasVariance(OverCurves[PointwiseBiasVarianceResult]):
         if self._target.shape != self.y_true.shape:
             raise InputError(f"y_clean has shape {self._target.shape}, but y_true has shape {self.y_true.shape}.")
         reader = Curves(omit=omits(nan_policy), name="y_pred", target=self._target, quadrature=None)
-        self._uses(MomentsSpec(reader, Quantity.PRED, self._target.size))
+        self._uses(MomentsSpec(reader, Quantity.PRED, outputs=self._target.size))
 
     def update(self, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:  # type: ignore[override]
         """Add one model's predictions, or a (models, points) stack. Weights and masks are per model."""
@@ -143,7 +143,7 @@ class MISE(OverCurves[MISEResult]):
         if self._quadrature.min() < 0:
             raise InputError(f"weights has {self._quadrature.min()}. Quadrature weights must not be negative.")
         reader = Curves(omit=omits(nan_policy), name="estimates", target=self.truth, quadrature=self._quadrature)
-        self._uses(MomentsSpec(reader, Quantity.PRED, self.truth.size + 1))
+        self._uses(MomentsSpec(reader, Quantity.PRED, outputs=self.truth.size + 1))
 
     def update(self, estimates: Data, *, sample_weight: Data = None, mask: Data = None) -> None:  # type: ignore[override]
         """Add one estimated curve, or a stack along axis 0. Weights and masks are per curve."""

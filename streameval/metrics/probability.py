@@ -27,7 +27,7 @@ class Probabilistic(Classification[R]):
 
     def _statistics(self, state: Any) -> list[Any]:
         found = super()._statistics(state)
-        return found[0].parts if self._task.kind == "multilabel" else found  # type: ignore[no-any-return]
+        return found[0].parts if self._task.kind == "multilabel" else found
 
 
 class Loss(Probabilistic[float], Average):

@@ -61,7 +61,7 @@ class Ranked(Classification[R]):
         return False
 
     def _each(self, statistic: Histogram | PerClass[Histogram], read: Callable[[Scores], T]) -> list[T]:
-        """`read` of each class in turn. Only a lone histogram keeps its pooled view, as many would double the memory."""
+        """`read` of each class in turn. Many classes do not keep their pooled views, which would double the memory."""
         if isinstance(statistic, Histogram):
             return [read(Scores(statistic, keep=True))]
         return [read(Scores(histogram, keep=len(statistic.parts) <= 32)) for histogram in statistic.parts]

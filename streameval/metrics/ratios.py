@@ -22,7 +22,7 @@ class RatioOptions(DecisionOptions, total=False):
 
 
 def counted_classes(task: Task, counts: Counts) -> Any:
-    """The classes that an average is over: as in scikit-learn, those that occur, or every label of a multilabel task."""
+    """The classes that an average is over: as in scikit-learn, those that occur, or all multilabel columns."""
     if task.kind == "multilabel":
         return counts.tp + counts.fp + counts.fn + counts.tn > 0
     occurs = counts.tp + counts.fp + counts.fn > 0

@@ -65,7 +65,8 @@ class Regression(Metric[Any]):
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
 
     def _moments(self, reader: Targets, quantity: Quantity, parameter: float = 0.0) -> MomentsSpec:
-        return MomentsSpec(reader, quantity, self._outputs, parameter, reader.domain is FINITE and not reader.outputs)
+        checks_itself = reader.domain is FINITE and not reader.outputs
+        return MomentsSpec(reader, quantity, parameter, checks_itself, outputs=self._outputs)
 
     def _combine(self, values: FloatArray) -> Any:
         if not isinstance(self.multioutput, str):
@@ -242,7 +243,7 @@ class MaxError(Regression):
     higher_is_better = False
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [LargestSpec(reader, self._outputs)]
+        return [LargestSpec(reader, outputs=self._outputs)]
 
     def _formula(self, *statistics: Any) -> Any:
         errors = statistics[0].errors
@@ -259,7 +260,7 @@ class Pearson(Regression):
     higher_is_better = True
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [ComomentsSpec(reader, self._outputs)]
+        return [ComomentsSpec(reader, outputs=self._outputs)]
 
     def _formula(self, *statistics: Any) -> Any:
         if statistics[0].weight == 0:
@@ -317,4 +318,4 @@ class MeanMetric(AverageError):
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
         derived = Derived(omit=reader.omit, outputs=reader.outputs, function=self.per_sample)
-        return [MomentsSpec(derived, Quantity.PRED, self._outputs)]
+        return [MomentsSpec(derived, Quantity.PRED, outputs=self._outputs)]

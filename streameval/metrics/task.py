@@ -57,7 +57,8 @@ class Classification(Metric[R]):
         self.classes = task.classes if listed else None
         self.num_classes = len(task.classes) if task.kind == "multiclass" and not listed else None
         self.num_labels = len(task.classes) if task.kind == "multilabel" else None
-        self.neg_label, self.pos_label = task.classes if task.named else (None, None)
+        self.neg_label = task.classes[0] if task.named else None
+        self.pos_label = task.classes[1] if task.named else None
         self.from_logits, self.ignore_index, self.class_axis = task.from_logits, task.ignore, task.class_axis
 
     def _per_label(self, wants: Any, threshold: float = 0.5) -> Binary:

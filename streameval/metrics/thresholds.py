@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
@@ -130,14 +131,15 @@ class BestThreshold(OverThresholds):
         if not allowed.any():
             self._undefined(f"no threshold meets {' and '.join(f'{k}={v}' for k, v in self._limits.items())}")
             return self._no_result()
-        merit = {
+        merits: dict[str, Callable[[], Any]] = {
             "closest": lambda: -np.hypot(fpr, 1 - tpr),
             "youden": lambda: tpr - fpr,
             "f1": lambda: 2 * tp / (2 * tp + fp + fn),
             "cost": lambda: -np.dot(self._costs, [fp, fn]) / (np.dot(self._costs, [fp[-1], fn[0]]) or 1),
             "recall": lambda: tpr,
             "precision": lambda: precision,
-        }[self.criterion]()[allowed]
+        }
+        merit = merits[self.criterion]()[allowed]
         # Points that tie in exact arithmetic can differ in their last digits, by the order in which rows were added.
         best = np.flatnonzero(allowed)[np.argmax(merit >= merit.max() - 1e-14)]
         return BestThresholdResult(*(float(values[best]) for values in (thresholds, tpr, fpr, precision)))

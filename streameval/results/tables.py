@@ -12,6 +12,7 @@ MAX_ROWS, MAX_COLUMNS = 60, 16
 
 def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
+        value = float(value)
         return f"{value:,.0f}" if abs(value) < 1e15 and (value == round(value) or abs(value) >= 1e5) else f"{value:.5g}"
     if isinstance(value, np.ndarray):
         shown = ", ".join(map(cell, value.ravel()[:8]))

@@ -13,6 +13,7 @@ class Record(NamedTuple):
     metric: str
     labels: dict[str, Any]  # such as {"group": "de", "class": "cat"}
     value: float
+    higher_is_better: bool | None = None
 
 
 def records(name: str, result: Any, axis: tuple[str, Sequence[Any]]) -> Iterator[Record]:
@@ -30,7 +31,7 @@ def records(name: str, result: Any, axis: tuple[str, Sequence[Any]]) -> Iterator
 
 
 def labelled(found: Iterable[Record], column: str, label: Any) -> Iterator[Record]:
-    return (Record(record.metric, {column: label, **record.labels}, record.value) for record in found)
+    return (record._replace(labels={column: label, **record.labels}) for record in found)
 
 
 def flat(found: Iterable[Record], prefix: str) -> dict[str, float]:

@@ -151,7 +151,7 @@ class BinaryConfusionMatrixResult(ConfusionMatrixResult):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassificationReportResult(Result):
-    """Arrays with one entry per class. `averages` maps "macro", "weighted" and "micro" to the three ratios' averages."""
+    """Arrays with one entry per class. `averages` maps "macro", "weighted" and "micro" to each ratio's average."""
 
     classes: Sequence[Any]
     precision: FloatArray

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -59,6 +59,20 @@ class Spec(ABC, Generic[S]):
     @abstractmethod
     def create(self) -> S:
         """An empty statistic."""
+
+    def fits(self, truth: Array, pred: Array) -> bool:
+        """Whether saved rows have the shapes that the reader gives, which the kernels take for granted."""
+        return truth.ndim == pred.ndim == 1
+
+
+@dataclass(frozen=True)
+class ColumnsSpec(Spec[S]):
+    """For a statistic that keeps `outputs` columns apart."""
+
+    outputs: int = field(default=1, kw_only=True)
+
+    def fits(self, truth: Array, pred: Array) -> bool:
+        return truth.shape == pred.shape and (pred.shape[1:] or (1,)) == (self.outputs,)
 
 
 def require(condition: Any, problem: str) -> None:

@@ -49,7 +49,7 @@ def _add(truth: Array, pred: Array, weight: Any, edges: FloatArray, block: Float
         block[:] = 0.0
         for i in range(start, min(start + _BLOCK, len(truth))):
             score, w = np.float64(pred[i]), weight_at(weight, i)
-            guess = max(min(np.int64(score * bins), bins - 1), 0)
+            guess = max(min(int(score * bins), bins - 1), 0)
             # A bin includes its upper edge, as in scikit-learn. The product can round to either side of one.
             below, above = (guess > 0) & (score <= edges[guess]), (guess < bins - 1) & (score > edges[guess + 1])
             place = 3 * (guess - below + above)

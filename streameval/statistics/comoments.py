@@ -8,7 +8,7 @@ import numpy as np
 from streameval.aliases import Array, FloatArray
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, weight_at
-from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array
+from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
 
@@ -48,9 +48,7 @@ class Comoments(Statistic):
 
 
 @dataclass(frozen=True)
-class ComomentsSpec(Spec[Comoments]):
-    outputs: int
-
+class ComomentsSpec(ColumnsSpec[Comoments]):
     def create(self) -> Comoments:
         return Comoments(self.outputs)
 

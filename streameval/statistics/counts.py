@@ -126,6 +126,10 @@ class ConfusionSpec(Spec[Confusion]):
             return ClassConfusion(len(task.classes), 3)
         return LabelConfusion(len(task.classes) + 1, 2, 2)
 
+    def fits(self, truth: Array, pred: Array) -> bool:
+        task = self.reader.task
+        return truth.shape == pred.shape and pred.shape[1:] == (len(task.classes),) * (task.kind == "multilabel")
+
 
 @dataclass(frozen=True)
 class MatrixSpec(Spec[MatrixConfusion]):

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.aliases import Array, FloatArray
 from streameval.jit import Kernel
 from streameval.numerics import weight_at
-from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array
+from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _NONE = int(np.float64(-1).view(np.int64))
 
@@ -38,9 +38,7 @@ class Largest(Statistic):
 
 
 @dataclass(frozen=True)
-class LargestSpec(Spec[Largest]):
-    outputs: int
-
+class LargestSpec(ColumnsSpec[Largest]):
     def create(self) -> Largest:
         return Largest(self.outputs)
 
@@ -51,7 +49,7 @@ def _add(truth: Array, pred: Array, weight: Any, errors: FloatArray) -> None:
     for output in range(len(errors)):
         y, p = truth[output * rows : (output + 1) * rows], pred[output * rows : (output + 1) * rows]
         # Errors order as their bit patterns do, and a maximum of integers vectorises where one of floats does not.
-        largest = np.float64(errors[output]).view(np.int64)
+        largest: Any = np.float64(errors[output]).view(np.int64)
         for i in range(rows):
             bits = np.float64(abs(np.float64(p[i]) - np.float64(y[i]))).view(np.int64)
             largest = max(largest, bits if weight_at(weight, i) > 0.0 else _NONE)

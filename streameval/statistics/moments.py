@@ -13,7 +13,7 @@ from streameval.aliases import Array, FloatArray
 from streameval.inputs.domains import all_inside
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, weight_at
-from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array
+from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
 _EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
@@ -79,9 +79,8 @@ class Moments(Statistic):
 
 
 @dataclass(frozen=True)
-class MomentsSpec(Spec[Moments]):
+class MomentsSpec(ColumnsSpec[Moments]):
     quantity: Quantity
-    outputs: int = 1
     parameter: float = 0.0
     checks_itself: bool = False  # the kernel refuses what is not finite; true where the reader asks no more than that
 

@@ -70,3 +70,6 @@ class PerClassSpec(Spec[PerClass[S]]):
 
     def create(self) -> PerClass[S]:
         return PerClass([self.each.create() for _ in range(self.parts)])
+
+    def fits(self, truth: Array, pred: Array) -> bool:
+        return pred.ndim == 2 and self.parts in (1, pred.shape[1]) and truth.shape in (pred.shape, pred.shape[:1])

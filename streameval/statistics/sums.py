@@ -37,7 +37,7 @@ class Sums(Statistic):
 
 
 @helper
-def add_at(sums: FloatArray, place: int, value: float) -> None:
+def add_at(sums: FloatArray, place: Any, value: float) -> None:
     sums[0, place], sums[1, place] = add_to(sums[0, place], sums[1, place], value)
 
 

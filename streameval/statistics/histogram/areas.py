@@ -97,7 +97,7 @@ def delong_error(cells: FloatArray, negative: float, positive: float) -> float:
     shares = cells[:, NEGATIVE] / negative, cells[:, POSITIVE] / positive
     for own, other, weight in ((*shares, negative), (*shares[::-1], positive)):
         placement = np.cumsum(other) - other / 2
-        variance += own @ (placement - own @ placement) ** 2 / (weight - 1)
+        variance += float(own @ (placement - own @ placement) ** 2) / (weight - 1)
     return math.sqrt(variance)
 
 

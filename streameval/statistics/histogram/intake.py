@@ -24,7 +24,7 @@ def _begin(truth: Array, pred: Array, weight: Any, cursor: FloatArray) -> bool:
 
 
 @helper
-def _wait(score: Any, actual: Any, w: float, waiting: FloatArray, front: int, back: int) -> tuple[Any, Any]:
+def _wait(score: Any, actual: Any, w: float, waiting: FloatArray, front: Any, back: Any) -> tuple[Any, Any]:
     if w == 0.0:
         return front, back
     label = np.int64(actual)
@@ -98,13 +98,13 @@ def absorb(
                     rows[np.uint64(left)], found[i] = i, table[TRIE]
                     left += 1
         for k in range(len(p) if mixed else left):
-            i = np.uint32(k if mixed else rows[k])
-            number, w = np.int64(found[i]), weight_at(weight, start + i)
+            row: Any = np.uint32(k if mixed else rows[k])
+            number, w = np.int64(found[row]), weight_at(weight, start + row)
             while number < 0:
-                number = np.int64(table[np.uint64(trie_slot(number, block[i]))])
-            inside = flat[np.uint64(4 * number + LOW)] <= np.float64(p[i]) <= flat[np.uint64(4 * number + HIGH)]
-            if not (inside and _grow(flat, limits, 4 * number + NEGATIVE + np.int64(y[i]), w)):
-                front, back = _wait(p[i], y[i], w, waiting, front, back)
+                number = np.int64(table[np.uint64(trie_slot(number, block[row]))])
+            inside = flat[np.uint64(4 * number + LOW)] <= np.float64(p[row]) <= flat[np.uint64(4 * number + HIGH)]
+            if not (inside and _grow(flat, limits, 4 * number + NEGATIVE + np.int64(y[row]), w)):
+                front, back = _wait(p[row], y[row], w, waiting, front, back)
         start = stop
     cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
     return start

@@ -105,6 +105,7 @@ def _limits(cells: FloatArray, above: FloatArray, share: float, floor: float, ou
 def _tally(negatives: Array, positives: Array, negative_weights: Any, positive_weights: Any, out: FloatArray) -> int:
     flat, end = out.reshape(out.size), -4
     i = j = 0
+    first: Any
     previous, negative, positive = np.nan, 0.0, 0.0
     for _ in range(len(out)):
         if i < len(negatives) and j < len(positives):
@@ -183,7 +184,7 @@ def _count_splits(starts: IntArray, splits: IntArray) -> None:
 
 
 @helper
-def _stretched(low: float, high: float, start: int, size: int) -> tuple[float, float]:
+def _stretched(low: float, high: float, start: Any, size: Any) -> tuple[float, float]:
     """A cell's ends moved out to its bin's, so that it can take rows unchecked.
 
     Its edges become thresholds, so a cell is left alone where floats lie so sparsely that a score could hit one.

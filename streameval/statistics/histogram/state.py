@@ -9,7 +9,7 @@ import numpy as np
 from streameval.aliases import Array, FloatArray
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_count, saved_list
 from streameval.statistics.histogram import directory, pooling
-from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
+from streameval.statistics.histogram.grid import HIGH, NEGATIVE
 from streameval.statistics.histogram.intake import absorb, queue
 from streameval.statistics.histogram.pooling import NO_CELLS
 

@@ -1,0 +1,122 @@
+"""Group keys: a code for each row, and the key that each code stands for."""
+
+import datetime
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array, Data
+from streameval.errors import InputError
+from streameval.inputs.containers import Column, library_of, to_column
+from streameval.inputs.domains import NOT_NEGATIVE
+from streameval.inputs.rows import Field, either, squeezed
+
+_NOT_A_KEY = object()
+
+
+def group_field(data: Data) -> tuple[Field, Sequence[Any]]:
+    """The codes, and their keys. Several columns give tuples as keys."""
+    parts = [to_column(part, "group") for part in _columns(data)]
+    if (
+        any(len(squeezed(part.values.shape)) > 1 for part in parts)
+        or len({p.values.size for p in parts if p.values.ndim}) > 1
+    ):
+        raise InputError(f"group has shapes {[part.values.shape for part in parts]}. Give each column one key per row.")
+    shape = max((part.values.shape for part in parts), key=len)
+    codes, keys = _encode(parts[0])
+    if len(parts) > 1:
+        keys = [(key,) for key in keys]
+    for part in parts[1:]:
+        more, others = _encode(part)
+        bad = (codes < 0) | (more < 0)
+        used, codes = np.unique(np.where(bad, 0, codes * len(others) + more), return_inverse=True)
+        keys = [] if bad.all() else [(*keys[pair // len(others)], others[pair % len(others)]) for pair in used.tolist()]
+        codes[bad] = -1
+    missing = hidden = None
+    for part in parts:
+        missing = either(missing, _missing(part))
+        hidden = either(hidden, None if part.hidden is None else part.hidden.ravel())
+    if isinstance(data, tuple) and len(data) > 1 and not shape:
+        shape = (1,)  # one row's key; taken for a whole batch's, it could be mistaken for one key per row
+    values = codes if missing is None else np.where(missing, np.nan, codes)
+    column = Column("group", codes.reshape(shape), hidden=None if hidden is None else hidden.reshape(shape))
+
+    def show(row: int) -> str:
+        return ", ".join(part.show(row % part.values.size) for part in parts)
+
+    return Field(column, values, NOT_NEGATIVE, "Group keys are strings, whole numbers or dates", show), keys
+
+
+def _columns(data: Data) -> Sequence[Data]:
+    library = library_of(type(data))
+    if data is None or (isinstance(data, tuple | Mapping) and not data):
+        raise InputError("group is missing. Give each row's key with group=.")
+    if isinstance(data, Mapping):
+        return list(data.values())
+    if isinstance(data, tuple) and not isinstance(data[0], tuple):
+        return data
+    if isinstance(data, list | tuple) and data and isinstance(data[0], tuple):
+        if any(not isinstance(key, tuple) or len(key) != len(data[0]) for key in data):
+            raise InputError("group holds keys of different lengths. Give every row the same columns.")
+        return [list(column) for column in zip(*data, strict=True)]
+    if isinstance(data, list) and data and np.ndim(data[0]):
+        if isinstance(data[0], list):
+            raise InputError("group is a list of lists. Give a tuple of columns, or a list of one tuple per row.")
+        return data
+    if library in ("pandas", "polars", "pyarrow") and hasattr(data, "columns"):
+        return (
+            [column for _, column in data.items()]
+            if library == "pandas"
+            else data.get_columns()
+            if library == "polars"
+            else data.columns
+        )
+    return list(data.T) if library in ("numpy", "torch") and data.ndim == 2 else [data]
+
+
+def _missing(column: Column) -> Array | None:
+    missing = None if column.missing is None else column.missing.ravel()
+    return either(missing, np.isnan(column.values).ravel()) if column.values.dtype.kind == "f" else missing
+
+
+def _encode(column: Column) -> tuple[Array, Sequence[Any]]:
+    """Codes, with -1 for what cannot be a key. Some keys may be unused."""
+    values, found = column.values.ravel(), column.categories
+    if found is None and values.dtype.kind == "i" and values.size:
+        low, high = int(values.min()), int(values.max())
+        if high - low <= values.size:
+            return values.astype(np.int64, copy=False) - low, range(low, high + 1)
+    if found is None:
+        distinct, values = np.unique(values, return_inverse=True)
+        found = distinct.tolist()
+    keys = [key if type(key) is str else _key(key) for key in found]
+    if _NOT_A_KEY in keys:
+        values = np.array([-1 if key is _NOT_A_KEY else code for code, key in enumerate(keys)])[values]
+    return values.astype(np.int64, copy=False), keys
+
+
+def _key(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]") if value.dtype == "datetime64[ns]" else value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool | bytes) or (isinstance(value, datetime.date) and value == value):
+        return value
+    return math.floor(value) if isinstance(value, numbers.Real) and float(value).is_integer() else _NOT_A_KEY
+
+
+def in_order(keys: Any) -> list[Any]:
+    """Keys sorted, so that results do not depend on the order of arrival. Mixed types sort by type first."""
+
+    def typed(key: Any) -> Any:
+        return ("tuple", [typed(part) for part in key]) if isinstance(key, tuple) else (type(key).__name__, str(key))
+
+    try:
+        return sorted(keys)
+    except TypeError:
+        return sorted(keys, key=typed)
