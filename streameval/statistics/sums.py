@@ -1,7 +1,7 @@
 """A table of compensated sums that are never negative: the base of counts and calibration bins."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
