@@ -1,0 +1,208 @@
+"""The commands and their options."""
+
+import enum
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+from typer import Argument, Option
+
+import streameval as se
+from streameval.cli.errors import reported
+
+app = typer.Typer(
+    help="Evaluate prediction files of any size, in bounded memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+class Task(enum.StrEnum):
+    binary = enum.auto()
+    multiclass = enum.auto()
+    regression = enum.auto()
+
+
+class Holds(enum.StrEnum):
+    labels = enum.auto()
+    scores = enum.auto()
+
+
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Html = Annotated[Path | None, Option(metavar="OUT", help="Write a self-contained page.")]
+Save = Annotated[Path | None, Option(metavar="STATE", help="Save the state, for `streameval merge`.")]
+Require = Annotated[
+    list[str] | None, Option(metavar="LIMIT", help='Exit with 1 unless, say, "auroc>=0.9" holds. Can be repeated.')
+]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"streameval {se.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command("eval")
+def evaluate(
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...", help="CSV, TSV, JSON Lines or Parquet files, folders of them, or - for standard input."
+        ),
+    ],
+    truth: Annotated[str, Option(metavar="COL", help="The column of true labels or values.")],
+    pred: Annotated[
+        str,
+        Option(
+            metavar="COL[,COL...]",
+            help="Scores, labels or values; or one score for each class, as columns or one list.",
+        ),
+    ],
+    task: Annotated[
+        Task | None,
+        Option(
+            case_sensitive=False,
+            metavar="TASK",
+            help="binary, multiclass or regression. Needed unless the first rows leave no doubt.",
+        ),
+    ] = None,
+    pos_label: Annotated[
+        str | None, Option(metavar="LABEL", help="The positive class, unless it is 1, true or yes.")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="The class of each score, unless the columns' names say it.")
+    ] = None,
+    pred_holds: Annotated[
+        Holds | None,
+        Option(
+            case_sensitive=False,
+            metavar="WHAT",
+            help="labels or scores, where a binary task's first rows could be either.",
+        ),
+    ] = None,
+    from_logits: Annotated[bool, Option("--from-logits", help="The scores are logits.")] = False,
+    threshold: Annotated[float, Option(metavar="P", help="A probability above this is positive.")] = 0.5,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Also evaluate each group of this column.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Also evaluate each period of this column.")] = None,
+    every: Annotated[
+        str | None, Option(metavar="LENGTH", help="The length of a period: 15m, 1h, 1d, 1w, 1mo, 1y.")
+    ] = None,
+    omit_missing: Annotated[bool, Option("--omit-missing", help="Skip and count rows with a missing value.")] = False,
+    date_format: Annotated[
+        str | None,
+        Option(metavar="FORM", help="dmy, mdy, excel, an epoch unit (s, ms, us, ns), or a strptime pattern."),
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where the file leaves it open.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
+    max_bins: Annotated[
+        int | None, Option(metavar="N", help="Distinct scores kept before close ones are pooled.  [default: 16384]")
+    ] = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Keep every distinct score. Memory then grows with the file.")
+    ] = False,
+    json: Json = False,
+    html: Html = None,
+    save: Save = None,
+    require: Require = None,
+) -> None:
+    """Evaluate the predictions in files.
+
+    Exits with 0, with 1 if a --require limit is not met, and with 2 on an error.
+
+    \b
+      streameval eval predictions.csv --truth label --pred score
+      streameval eval parts/ --truth y --pred cat,dog,fox --by country --html report.html
+    """
+    with reported():
+        from streameval.cli.outputs import Outputs
+        from streameval.cli.terminal import progress_bar
+        from streameval.files import evaluate
+        from streameval.files.evaluation.recipe import METRIC_NAMES
+        from streameval.files.sources import find_sources
+
+        outputs = Outputs(json, html, save, require or [])
+        outputs.check_limits(METRIC_NAMES)
+        outputs.must_spare([source.path for source in find_sources(files) if source.path], state_too=True)
+        with progress_bar() as progress:
+            result = evaluate(
+                files,
+                truth=truth,
+                pred=_listed(pred),
+                task=cast(Any, task and task.value),
+                pos_label=pos_label,
+                classes=None if classes is None else _listed(classes),
+                pred_holds=pred_holds and pred_holds.value,
+                from_logits=from_logits,
+                threshold=threshold,
+                weight=weight,
+                by=by,
+                time=time,
+                every=every,
+                max_bins=max_bins,
+                exact=exact,
+                progress=progress,
+                omit_missing=omit_missing,
+                date_format=date_format,
+                decimal=decimal,
+                encoding=encoding,
+            )
+        met = outputs.deliver(result, files)
+    raise typer.Exit(0 if met else 1)
+
+
+@app.command()
+def merge(
+    states: Annotated[list[str], Argument(metavar="STATE...", help="Files that --save wrote.")],
+    json: Json = False,
+    html: Html = None,
+    save: Save = None,
+    require: Require = None,
+) -> None:
+    """Merge saved runs into one result."""
+    with reported():
+        from streameval.cli.outputs import Outputs
+        from streameval.files import Evaluation
+        from streameval.files.evaluation.recipe import METRIC_NAMES
+        from streameval.report.figures import figures
+
+        outputs = Outputs(json, html, save, require or [])
+        outputs.must_spare(list(map(Path, states)), state_too=False)
+        result = Evaluation.merge_files(states)
+        outputs.check_limits([*METRIC_NAMES, *figures(result.metrics, intervals=False)])
+        met = outputs.deliver(result, states)
+    raise typer.Exit(0 if met else 1)
+
+
+@app.command()
+def serve(
+    database: Annotated[Path, Argument(metavar="MONITOR_DB", help="The database of a se.Monitor.")],
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on. There is no login.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9464,
+) -> None:
+    """Serve a monitor as a page at /, and for Prometheus at /metrics."""
+    with reported():
+        from streameval.cli.server import serve_until_stopped
+
+        serve_until_stopped(database, host, port)
+
+
+def _listed(text: str) -> list[str]:
+    """Names between commas. Quotes protect one that holds a comma."""
+    import csv
+
+    return [name.strip() for name in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])]

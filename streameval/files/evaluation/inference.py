@@ -1,0 +1,93 @@
+"""What the first rows put beyond doubt. Every later row is checked against it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streameval.errors import InputError
+from streameval.files.evaluation.recipe import PAIRS, Task
+from streameval.files.labels import as_label, in_order
+from streameval.files.names import folded
+from streameval.files.numbers import MISSING_NUMBERS, Notation, list_width, number_or_none
+from streameval.files.problems import listed
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """The distinct values in a column's first rows."""
+
+    labels: frozenset[str]
+    numbers: frozenset[float] | None  # None if the column holds words
+    width: int | None  # of its lists
+
+    @classmethod
+    def of(cls, sample: Sequence[Any], notation: Notation) -> "Glimpse":
+        width = next(filter(None, map(list_width, sample)), None)
+        present = [(value, label) for value in sample if not width and (label := as_label(value)) is not None]
+        numbers = [number_or_none(value, notation) for value, label in present if label not in MISSING_NUMBERS]
+        found = [number for number in numbers if number is not None]
+        # A stray word among numbers is a bad value, to be reported with its row, and not a class.
+        numeric = 2 * len(found) >= len(numbers) and not any(label in ("true", "false") for _, label in present)
+        return cls(frozenset(label for _, label in present), frozenset(found) if numeric else None, width)
+
+    @property
+    def fractions(self) -> bool:
+        return any(not number.is_integer() for number in self.numbers or ())
+
+
+def infer_task(truth: Glimpse, pred: Glimpse, file: str) -> tuple[Task, str]:
+    """The task of one truth and one prediction column, and the reason for it."""
+    labels, both = in_order(truth.labels), in_order(truth.labels | pred.labels)
+    if pred.numbers is None:
+        if len(both) > 2:
+            return "multiclass", f"the labels are {listed(both)}"
+        return "binary", f"the first rows have the labels {listed(both)}"
+    if truth.fractions:
+        return "regression", "the truth has fractions"
+    # Whole predictions that take in the truth's labels and go beyond them may be classes, counts or scores.
+    beyond = not pred.fractions and truth.labels <= pred.labels and not any(pred.labels <= pair for pair in PAIRS)
+    usual = truth.numbers is None or any(truth.labels <= pair for pair in PAIRS)
+    probabilities = all(0 <= number <= 1 for number in pred.numbers)
+    if 0 < len(labels) <= 2 and (len(both) <= 2 or (not beyond and (usual or probabilities))):
+        return "binary", f"the first rows have the labels {listed(labels)}"
+    if truth.numbers is not None and len(truth.numbers) > 3 and pred.fractions and not probabilities:
+        return "regression", "the truth has many values and the predictions have fractions"
+    held = f"the truth holds {listed(labels)}" if labels else "the first rows have no truth"
+    if len(labels) == 2:
+        held += " (for a binary task, name the positive one with --pos-label)"
+    raise InputError(f"{file}: the task is not beyond doubt: {held}. Say --task binary, multiclass or regression.")
+
+
+def holds_labels(truth: Glimpse, pred: Glimpse, pos_label: str | None) -> bool:
+    """Whether a binary task's prediction column holds labels and not scores."""
+    if pred.numbers is None:
+        return True
+    labels = truth.labels | pred.labels | {pos_label or "1"}
+    # With 1 as the positive of 0 and 1, labels are scores too, and a fraction further on needs no second thought.
+    return bool(pred.labels) and not pred.fractions and len(labels) <= 2 and (labels != {"0", "1"} or pos_label == "0")
+
+
+def spelled_as(label: str, known: frozenset[str]) -> str:
+    """The one known label that differs from `label` in letter case at most, or else `label`."""
+    alike = [other for other in known if folded(other) == folded(label)]
+    return alike[0] if len(alike) == 1 else label
+
+
+def classes_of_columns(names: Sequence[str], truth: Glimpse, file: str) -> list[str]:
+    """Columns are named after their classes, perhaps with a start and an end in common, as in p_cat and p_dog."""
+    starts, ends = (range(_in_common([name[::way] for name in names]) + 1) for way in (1, -1))
+    wanted = set(map(folded, truth.labels))
+    readings = ([as_label(name[start : len(name) - end]) or "" for name in names] for end in ends for start in starts)
+    best = max(readings, key=lambda classes: len(wanted.intersection(map(folded, classes))) * all(classes))
+    if wanted and wanted.isdisjoint(map(folded, best)):
+        raise InputError(
+            f"{file}: the columns {listed(names)} are not named after the labels {listed(in_order(truth.labels))}. "
+            "List the class of each column, in order, with --classes."
+        )
+    return best
+
+
+def _in_common(names: Sequence[str]) -> int:
+    """The length of the start that the names share."""
+    columns = enumerate(zip(*names, strict=False))
+    return next((length for length, letters in columns if len(set(letters)) > 1), min(map(len, names)))
