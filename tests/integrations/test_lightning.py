@@ -41,13 +41,13 @@ def logged(fitted):
 def test_each_stage_logs_its_own_epoch(tmp_path, package):
     library(package)
     net, callback = model(package, rate=0.3), MetricsCallback(metrics(), stages=["train", "val", "test"])
+    callback = pickle.loads(pickle.dumps(callback))  # as ddp_spawn does
     fitted = trainer(tmp_path, callback, package=package, max_epochs=2, val_check_interval=0.5)
     fitted.fit(net, DataLoader(rows(46), 8), DataLoader(rows(21, 1), 8))
     assert logged(fitted) == trained(net.trained_on, 1) | on_all(net, rows(21, 1), "val_{}")
     (tested,) = fitted.test(net, DataLoader(rows(30, 2), 8), verbose=False)
     assert tested == pytest.approx(on_all(net, rows(30, 2), "test_{}"), rel=1e-6)
     assert {stage: total.count for stage, total in callback.totals.items()} == {"train": 46, "val": 21, "test": 30}
-    assert pickle.loads(pickle.dumps(callback)).totals["val"].count == 21
 
 
 def test_the_sanity_check_is_not_logged_but_finds_a_wrong_step(tmp_path):
