@@ -21,6 +21,10 @@ class FormatError(ValueError):
     """Saved state is damaged, too large or from a newer release."""
 
 
+class StorageError(OSError):
+    """A monitor's database could not be read or written, as when the disk is full. The call recorded nothing."""
+
+
 class UndefinedMetricWarning(UserWarning):
     """A result is NaN because the rows so far do not define it."""
 

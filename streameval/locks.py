@@ -5,6 +5,7 @@ or a half-applied update. No code holds two pool locks at once, which rules out 
 """
 
 import itertools
+import logging  # noqa: F401  Its fork handler must run after ours: a thread that imports numba needs its lock.
 import os
 from threading import RLock
 

@@ -148,7 +148,7 @@ class Grouped(Wrapper):
 
     def update(self, *args: Data, group: Data, **kwargs: Data) -> None:
         """Add a batch as the template takes it, with each row's group."""
-        self._take(self._read(*args, group=group, **kwargs))
+        super().update(*args, group=group, **kwargs)
 
     def keys(self) -> list[Any]:
         with self._lock:

@@ -11,6 +11,7 @@ from streameval.compose.groups import Grouped
 from streameval.compose.last import LastN
 from streameval.compose.wrapper import Wrapper
 from streameval.core.accumulator import Accumulator
+from streameval.core.eager import untraced
 from streameval.core.state import Batch, State
 from streameval.errors import InputError
 from streameval.inputs import times
@@ -30,8 +31,9 @@ class Timed(Wrapper):
 
     def update(self, *args: Data, time: Data = None, **kwargs: Data) -> None:
         """Add a batch as the template takes it. `time` is each row's, or all rows', and defaults to the clock's."""
-        self._take(self._read(*args, time=time, **kwargs))
+        super().update(*args, time=time, **kwargs)
 
+    @untraced
     def compute(self, now: Data = None) -> Any:
         """The result at `now`, which defaults to the newest event time seen."""
         return self.current(now).compute()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from streameval.core import options as _options
+from streameval.core.eager import untraced
 from streameval.core.state import Batch, Plan, State
 from streameval.errors import FormatError, InputError, MergeError
 from streameval.locks import next_lock
@@ -47,7 +48,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         super().__init_subclass__(**kwargs)
         registry.register(cls)
 
-    # What a subclass defines, beside an `update` that hands `_read`'s batch to `_take`.
+    # What a subclass defines.
 
     @abstractmethod
     def _blank(self) -> State:
@@ -65,15 +66,18 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def _records(self, result: Any) -> Iterator[tidy.Record]:
         """The numbers in a result."""
 
+    @untraced
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add a batch, or one row: all of it, or on an error none."""
         self._take(self._read(*args, **kwargs))
 
+    @untraced
     def compute(self) -> R:
         """The result so far. It changes nothing and talks to no other worker."""
         with self._lock:
             return self._evaluate(self._current())
 
+    @untraced
     def step(self, *args: Any, **kwargs: Any) -> R:
         """Add a batch as `update` does, and return the result for that batch alone."""
         batch, alone = self._read(*args, **kwargs), self._blank()
@@ -101,6 +105,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
             self._form = self._form or theirs._form
         return self
 
+    @untraced
     def reset(self) -> None:
         """Forget every row."""
         self._must_own_state(InputError)
@@ -232,6 +237,7 @@ def _decode(data: bytes, classes: Mapping[str, type], like: Accumulator[Any] | N
         require(isinstance(loaded, Accumulator), "it holds no accumulator")
         if like is not None and (found := _options.difference(like, loaded)):
             raise MergeError(f"Cannot load this state: {found}. Build the accumulator with the saved options.")
+        loaded = loaded if like is None else like.empty()  # which has the caller's clock
         loaded._state.restore(tree["state"])
         require(tree["form"] is None or isinstance(tree["form"], str), "the form of its batches is amiss")
         loaded._omitted, loaded._form = saved_count(tree["omitted"]), tree["form"]

@@ -1,15 +1,16 @@
 """Metrics: formulas over statistics, and the update that feeds them."""
 
 import re
-import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from sys import maxsize, modules
 from typing import Any, ClassVar, Self, TypeVar
 
 from numpy import ndarray
 
 from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
+from streameval.core.eager import TRACER, call_untraced, tracing
 from streameval.core.inbox import LARGEST_BATCH, USABLE, Inbox
 from streameval.core.state import Batch, Plan, State, Tally
 from streameval.errors import undefined
@@ -33,6 +34,9 @@ class Engine(Accumulator[R]):
 
         Truth comes first, as in scikit-learn. `mask` is true for the rows to keep; the others are not validated.
         """
+        if TRACER in modules and tracing():
+            call_untraced(Engine.update, self, y_true, y_pred, sample_weight=sample_weight, mask=mask)
+            return
         if sample_weight is None and mask is None and self._direct:
             # The short way. A small batch costs what these lines cost, so they call as little as they can.
             truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
@@ -100,7 +104,7 @@ class Metric(Engine[R]):
     #: Whether `update` takes truth and prediction, as the members of a set must.
     _paired: ClassVar[bool] = True
     #: What the entries of an array result stand for: a column name for tidy rows, and one label each.
-    _axis: tuple[str, Sequence[Any]] = ("output", range(sys.maxsize))
+    _axis: tuple[str, Sequence[Any]] = ("output", range(maxsize))
 
     def _uses(self, *specs: Spec[Any]) -> None:
         self._specs, self._plan = specs, Plan(specs)
@@ -131,3 +135,18 @@ class Metric(Engine[R]):
 
     def _undefined(self, reason: str = NO_ROWS) -> float:
         return undefined(type(self).__name__, reason)
+
+
+class OneArray(Metric[R]):
+    """A metric of one array, with no truth beside it."""
+
+    _paired = False
+
+    def update(self, values: Data, sample_weight: Data = None, *, mask: Data = None) -> None:  # type: ignore[override]
+        """Add values of any shape, element by element."""
+        super().update(values, values, sample_weight=sample_weight, mask=mask)
+
+    def _read(  # type: ignore[override]
+        self, values: Data, sample_weight: Data = None, *, mask: Data = None, tags: Sequence[Field] = ()
+    ) -> Batch:
+        return self._plan.read(values, None, sample_weight, mask, tags)

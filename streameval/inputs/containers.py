@@ -63,6 +63,8 @@ def for_kernel(values: Array) -> Array:
 def to_column(data: Data, name: str) -> Column:
     if type(data) is np.ndarray:
         return _from_numpy(data, name)
+    if type(data) is Column:
+        return data
     try:
         return _CONVERTERS.get(library_of(type(data)), _from_sequence)(data, name)
     except InputError:

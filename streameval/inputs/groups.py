@@ -36,13 +36,14 @@ def group_field(data: Data) -> tuple[Field, Sequence[Any]]:
         keys = [] if bad.all() else [(*keys[pair // len(others)], others[pair % len(others)]) for pair in used.tolist()]
         codes[bad] = -1
     missing = hidden = None
+    name = "group"
     for part in parts:
         missing = either(missing, _missing(part))
         hidden = either(hidden, None if part.hidden is None else part.hidden.ravel())
     if isinstance(data, tuple) and len(data) > 1 and not shape:
-        shape = (1,)  # one row's key; taken for a whole batch's, it could be mistaken for one key per row
+        shape, name = (1,), "group, a tuple and so one row's key in several columns,"  # it may be meant per row
     values = codes if missing is None else np.where(missing, np.nan, codes)
-    column = Column("group", codes.reshape(shape), hidden=None if hidden is None else hidden.reshape(shape))
+    column = Column(name, codes.reshape(shape), hidden=None if hidden is None else hidden.reshape(shape))
 
     def show(row: int) -> str:
         return ", ".join(part.show(row % part.values.size) for part in parts)

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import FINITE, Domain
+from streameval.inputs.domains import ANY, FINITE, Domain
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
 _FINITE = "Values must be finite"
@@ -94,6 +94,18 @@ class Values(Reader):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Unlabelled(Reader):
+    """One array of scores, each beside a truth of 0."""
+
+    def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
+        column = to_column(y_true, "scores")
+        return Layout(column.values.shape, [Field(column, column.numbers(), ANY, "")], hidden_rows(column))
+
+    def finish(self, *values: Array) -> tuple[Array, Array]:
+        return np.zeros(len(values[0]), bool), values[0]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ensemble(Reader):
     """Test points, each with one prediction per model. `y_true` is the pair (observed, noise-free or None)."""
 
@@ -136,8 +148,14 @@ class Curves(Reader):
     target: FloatArray
     quadrature: FloatArray | None
 
-    __eq__ = object.__eq__  # arrays have no hash, and these readers never meet in a set
-    __hash__ = object.__hash__
+    def _identity(self) -> tuple[object, ...]:
+        return self.omit, self.target.tobytes(), None if self.quadrature is None else self.quadrature.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Curves) and self._identity() == other._identity())
+
+    def __hash__(self) -> int:
+        return hash(self.target.shape)
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         column = to_column(y_true, self.name)

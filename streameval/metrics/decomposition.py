@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streameval.aliases import Data, FloatArray
+from streameval.core.accumulator import Accumulator
 from streameval.core.engine import Metric
 from streameval.core.state import Batch
 from streameval.errors import InputError, undefined
@@ -42,7 +43,7 @@ class BiasVariance(Metric[BiasVarianceResult]):
         self, y_true: Data, y_pred: Data, y_clean: Data = None, *, sample_weight: Data = None, mask: Data = None
     ) -> None:
         """Add test points. Give every batch the same models, and `y_clean` in all batches or in none."""
-        self._take(self._read(y_true, y_pred, y_clean, sample_weight=sample_weight, mask=mask))
+        Accumulator.update(self, y_true, y_pred, y_clean, sample_weight=sample_weight, mask=mask)
 
     def _read(
         self,
@@ -97,7 +98,7 @@ class PointwiseBiasVariance(OverCurves[PointwiseBiasVarianceResult]):
 
     def update(self, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:  # type: ignore[override]
         """Add one model's predictions, or a (models, points) stack. Weights and masks are per model."""
-        self._take(self._read(y_pred, sample_weight=sample_weight, mask=mask))
+        Accumulator.update(self, y_pred, sample_weight=sample_weight, mask=mask)
 
     def _formula(self, *statistics: Any) -> PointwiseBiasVarianceResult:
         errors, shape = statistics[0], self._target.shape
@@ -106,7 +107,7 @@ class PointwiseBiasVariance(OverCurves[PointwiseBiasVarianceResult]):
         else:
             bias, variance = errors.mean.reshape(shape), errors.variance.reshape(shape)
         gap = self._target - self.y_true
-        terms = variance + (bias + gap) ** 2, variance, bias**2, gap**2
+        terms = variance + (bias + gap) ** 2, variance, bias**2, gap**2 if errors.weight else bias
         mse, spread, bias_squared, noise = (float(term.mean()) for term in terms)
         if self.y_clean is None:
             return PointwiseBiasVarianceResult(mse, spread, bias_squared, None, 0.0 * mse, *terms[:3], None)
@@ -147,7 +148,7 @@ class MISE(OverCurves[MISEResult]):
 
     def update(self, estimates: Data, *, sample_weight: Data = None, mask: Data = None) -> None:  # type: ignore[override]
         """Add one estimated curve, or a stack along axis 0. Weights and masks are per curve."""
-        self._take(self._read(estimates, sample_weight=sample_weight, mask=mask))
+        Accumulator.update(self, estimates, sample_weight=sample_weight, mask=mask)
 
     def _formula(self, *statistics: Any) -> MISEResult:
         moments = statistics[0]

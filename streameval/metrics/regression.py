@@ -7,14 +7,13 @@ from typing import Any, ClassVar, TypedDict, Unpack
 
 import numpy as np
 
-from streameval.aliases import Data, FloatArray
-from streameval.core.engine import Metric
-from streameval.core.state import Batch
+from streameval.aliases import FloatArray
+from streameval.core.engine import Metric, OneArray
+from streameval.core.options import difference
 from streameval.errors import InputError
 from streameval.inputs import options as check
 from streameval.inputs.domains import FINITE, Domain
 from streameval.inputs.regression import Derived, Targets, Values, constant
-from streameval.inputs.rows import Field
 from streameval.metrics.averages import Average
 from streameval.results.types import Interval
 from streameval.statistics.base import Spec
@@ -272,7 +271,7 @@ class Pearson(Regression):
         return self._combine(np.clip(both / scale, -1, 1))
 
 
-class Mean(Average):
+class Mean(OneArray[Any], Average):
     """The weighted mean of any values, such as a loss.
 
     >>> loss = Mean()
@@ -282,20 +281,10 @@ class Mean(Average):
     1.0
     """
 
-    _paired = False
     _floor = -math.inf
 
     def __init__(self, *, nan_policy: str = "raise") -> None:
         self._uses(MomentsSpec(Values(omit=check.omits(nan_policy)), Quantity.PRED, checks_itself=True))
-
-    def update(self, values: Data, sample_weight: Data = None, *, mask: Data = None) -> None:  # type: ignore[override]
-        """Add values of any shape, element by element."""
-        super().update(values, values, sample_weight=sample_weight, mask=mask)
-
-    def _read(  # type: ignore[override]
-        self, values: Data, sample_weight: Data = None, *, mask: Data = None, tags: Sequence[Field] = ()
-    ) -> Batch:
-        return self._plan.read(values, None, sample_weight, mask, tags)
 
 
 class MeanMetric(AverageError):
@@ -317,5 +306,21 @@ class MeanMetric(AverageError):
         """One finite value for each element. Both arrays are float64 and hold only the valid rows that count."""
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        derived = Derived(omit=reader.omit, outputs=reader.outputs, function=self.per_sample)
+        derived = Derived(omit=reader.omit, outputs=reader.outputs, function=_PerSample(self))
         return [MomentsSpec(derived, Quantity.PRED, outputs=self._outputs)]
+
+
+class _PerSample:
+    """A metric's `per_sample`, which equals that of another with the same class and options."""
+
+    def __init__(self, metric: MeanMetric) -> None:
+        self._metric = metric
+
+    def __call__(self, y_true: FloatArray, y_pred: FloatArray) -> FloatArray:
+        return self._metric.per_sample(y_true, y_pred)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _PerSample) and difference(self._metric, other._metric) is None
+
+    def __hash__(self) -> int:
+        return hash(type(self._metric))

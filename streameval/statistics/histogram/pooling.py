@@ -64,8 +64,8 @@ def join(first: FloatArray, second: FloatArray, max_bins: int | None) -> FloatAr
     _count_splits(starts, splits)
     occupied = 1 + np.cumsum(splits[::-1])[::-1][1:]  # bins in use at each shift
     widest = int(np.argmax(occupied <= max(max_bins * _GRID_SHARE, 1))) + 1
-    out, stack = np.empty((max_bins, 4)), np.empty((140, 2), np.int64)
-    while (kept := _pool(cells, starts, depths, above, widest, share, floor, stack, out)) < 0:
+    out, (stack, around) = np.empty((min(count, max_bins), 4)), np.empty((2, 140, 3), np.int64)
+    while (kept := _pool(cells, starts, depths, above, widest, share, floor, stack, around, out)) < 0:
         share *= 1.25
     return out[:kept].copy()
 
@@ -206,10 +206,14 @@ def _pool(
     share: float,
     floor: float,
     stack: IntArray,
+    around: IntArray,
     out: FloatArray,
 ) -> int:
-    """Halve bins until each is light and narrow enough to pool. Returns the number of cells, or -1 if too many."""
-    count, height = 0, 1
+    """Halve bins until each is light and narrow enough to pool. Returns the number of cells, or -1 if too many.
+
+    `stack` holds the runs of cells still to do, and `around` the wide cells written so far that hold the current run.
+    """
+    count, height, nested = 0, 1, 0
     stack[0, 0], stack[0, 1] = 0, len(cells)
     while height:
         height -= 1
@@ -219,23 +223,28 @@ def _pool(
         covered = depths[i] == depth  # the first cell spans this very bin
         cap = _cap(above[0], above[j], share, floor)
         light = not above[i] - above[j] > (cap * _KEEP if covered else cap)
-        whole = j - i == 1 or (light and (covered or depth <= widest))
+        while nested and around[nested - 1, 1] <= i:
+            nested -= 1
+        # A bin has one pooled cell at most, and it comes before the bin's other cells.
+        taken = (nested > 0 and around[nested - 1, 2] == depth) or (depth == 1 and i > 0 and starts[i - 1] == starts[i])
+        whole = j - i == 1 or (light and not taken and (covered or depth <= widest))
         if whole or covered or shift == 0:
             if count == len(out):
                 return -1
             low, high, negative, positive = cells[i, LOW], cells[i, HIGH], cells[i, NEGATIVE], cells[i, POSITIVE]
-            for k in range(i + 1, j if whole or covered else i):
+            for k in range(i + 1, j if whole else i):
                 low, high = min(low, cells[k, LOW]), max(high, cells[k, HIGH])
-                negative += cells[k, NEGATIVE] * whole
-                positive += cells[k, POSITIVE] * whole
+                negative, positive = negative + cells[k, NEGATIVE], positive + cells[k, POSITIVE]
             if whole and depth <= BINADE_SHIFT + 1:
                 low, high = _stretched(low, high, starts[i] >> depth - 1 << depth - 1, 1 << depth - 1)
-            out[count, LOW], out[count, HIGH], out[count, NEGATIVE], out[count, POSITIVE] = (
-                low,
-                high,
-                negative,
-                positive,
-            )
+            out[count, LOW], out[count, HIGH] = low, high
+            out[count, NEGATIVE], out[count, POSITIVE] = negative, positive
+            for k in range(nested):
+                outer = out[around[k, 0]]
+                outer[LOW], outer[HIGH] = min(outer[LOW], low), max(outer[HIGH], high)
+            if covered and not whole:
+                around[nested, 0], around[nested, 1], around[nested, 2] = count, j, depth
+                nested += 1
             count += 1
             if not whole:
                 stack[height, 0] = i + 1
