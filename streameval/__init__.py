@@ -7,7 +7,7 @@ from streameval.compose.sets import MetricSet, binary_metrics, multiclass_metric
 from streameval.compose.tracker import Tracker
 from streameval.compose.window import Window
 from streameval.core.accumulator import Accumulator, from_bytes, load, merge
-from streameval.errors import FormatError, InputError, MergeError, UndefinedMetricWarning
+from streameval.errors import FormatError, InputError, MergeError, StorageError, UndefinedMetricWarning
 from streameval.metrics.agreement import (
     MCC,
     Accuracy,
@@ -46,6 +46,9 @@ from streameval.metrics.regression import (
     PinballLoss,
 )
 from streameval.metrics.thresholds import BestThreshold, PRCurve, ROCCurve, ThresholdSensitivity
+from streameval.monitoring.alerts import Alert, AlertEvent
+from streameval.monitoring.drift import ScoreDistribution
+from streameval.monitoring.monitor import Monitor
 from streameval.statistics.counts import Counts
 from streameval.storage.registry import register
 
@@ -65,6 +68,8 @@ __all__ = [
     "RMSE",
     "Accumulator",
     "Accuracy",
+    "Alert",
+    "AlertEvent",
     "AveragePrecision",
     "BalancedAccuracy",
     "BestThreshold",
@@ -93,6 +98,7 @@ __all__ = [
     "MeanMetric",
     "MergeError",
     "MetricSet",
+    "Monitor",
     "PRCurve",
     "Pearson",
     "Perplexity",
@@ -101,7 +107,9 @@ __all__ = [
     "Precision",
     "ROCCurve",
     "Recall",
+    "ScoreDistribution",
     "Specificity",
+    "StorageError",
     "ThresholdSensitivity",
     "TopKAccuracy",
     "Tracker",

@@ -1,0 +1,147 @@
+"""A Prometheus collector for a monitor, or for any accumulator."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from prometheus_client import Metric
+from prometheus_client.registry import Collector as BaseCollector
+
+from streameval.compose.groups import Grouped
+from streameval.compose.last import LastN
+from streameval.compose.timed import Timed
+from streameval.core.accumulator import Accumulator
+from streameval.errors import InputError, quietly
+from streameval.monitoring.monitor import Monitor
+from streameval.monitoring.report import Report
+
+_log = logging.getLogger("streameval")
+_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
+_OWN_LABELS = ("metric", "group", "class", "label", "output", "state", "statistic", "kind", "alert")
+
+# Groups have families of their own, so that summing a family never counts a row twice.
+_PER_WINDOW = {
+    "value": "A metric's value, NaN while it is undefined.",
+    "support_rows": "The rows that the values rest on.",
+    "predictions": "The window's predictions, by the state of their label.",
+    "coverage_ratio": "The share of the window's predictions that have a label.",
+    "drift": "PSI and KS of the window's scores against the reference.",
+}
+_FAMILIES = {
+    **_PER_WINDOW,
+    **{
+        f"group_{name}": f"For each group: {text[0].lower() if name != 'drift' else text[0]}{text[1:]}"
+        for name, text in _PER_WINDOW.items()
+    },
+    "irregular_rows": "Rows that were late, orphaned, repeated, corrected or omitted.",
+    "alert_firing": "1 for each alert that is firing.",
+    "collection_success": "1 if the values could be read, and 0 if they are missing from this scrape.",
+}
+
+Sample = tuple[str, dict[str, str], float]
+
+
+class Collector(BaseCollector):
+    """Reads `source` at each scrape. `labels` go on every series; a second collector needs its own `namespace`.
+
+    Metric names, classes and groups are label values, so any text is safe. With several processes, give them one
+    `Monitor` database: a collector in any of them then reports on all.
+    """
+
+    def __init__(
+        self,
+        source: Monitor | Accumulator[Any],
+        *,
+        namespace: str = "streameval",
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(source, Monitor | Accumulator):
+            raise InputError(f"A Collector reads a Monitor or an accumulator, not {source!r}.")
+        self._source, self._namespace = source, namespace
+        self._labels = {name: str(value) for name, value in (labels or {}).items()}
+        for name in (namespace, *self._labels):
+            if not _NAME.fullmatch(name):
+                raise InputError(f"{name!r} is no Prometheus name. Use letters, digits and _, starting with a letter.")
+        if taken := [name for name in self._labels if name in _OWN_LABELS]:
+            raise InputError(f"The collector sets the label {taken[0]!r} itself. Use another name.")
+
+    def describe(self) -> list[Metric]:
+        return list(self._families().values())
+
+    def collect(self) -> list[Metric]:
+        try:
+            with quietly():
+                samples = [*self._samples(), ("collection_success", {}, 1.0)]
+        except Exception:  # raising would fail the scrape for every other collector too
+            _log.exception("The metrics could not be collected")
+            samples = [("collection_success", {}, 0.0)]
+        families = self._families()
+        for name, labels, value in samples:
+            family = families[name]
+            family.add_sample(family.name + "_total" * (family.type == "counter"), self._labels | labels, value)
+        return [family for family in families.values() if family.samples]
+
+    def _families(self) -> dict[str, Metric]:
+        return {
+            name: Metric(f"{self._namespace}_{name}", text, "counter" if name == "irregular_rows" else "gauge")
+            for name, text in _FAMILIES.items()
+        }
+
+    def _samples(self) -> Iterator[Sample]:
+        source: Any = self._source
+        everyone: Any
+        if isinstance(source, Monitor):
+            report, firing = source.compute(), source.firing()
+            counters, everyone, groups = report.counters, report, report.group_reports
+        else:
+            counters, firing = (
+                {"omitted": source.omitted, **({"late": source.late} if hasattr(source, "late") else {})},
+                [],
+            )
+            if isinstance(source, Timed):
+                source = source.current(source._clock())  # so that an idle stream's values empty
+            source = source.current() if isinstance(source, LastN) else source.copy()
+            everyone, groups = (
+                (None, {key: source[key] for key in source}) if isinstance(source, Grouped) else (source, {})
+            )
+        if everyone is not None:
+            yield from _window(everyone)
+        names = _texts([*groups, *(group for _, group in firing if group is not None)])
+        for key, part in groups.items():
+            yield from (
+                (f"group_{name}", {"group": names[key], **labels}, value) for name, labels, value in _window(part)
+            )
+        for kind, count in counters.items():
+            yield "irregular_rows", {"kind": kind}, count
+        for alert, group in firing:
+            yield "alert_firing", {"alert": _text(alert), **({} if group is None else {"group": names[group]})}, 1
+
+
+def _window(part: Any) -> Iterator[Sample]:
+    accumulator = part.accumulator if isinstance(part, Report) else part
+    records = list(accumulator._records(part.metrics if isinstance(part, Report) else part.compute()))
+    names = _texts(label for record in records for label in record.labels.values())
+    for record in records:
+        yield "value", {"metric": _text(record.metric), **{k: names[v] for k, v in record.labels.items()}}, record.value
+    yield "support_rows", {}, accumulator.count
+    if isinstance(part, Report):
+        states = {"labelled": part.labelled - part.defaulted, "defaulted": part.defaulted}
+        for state, count in (states | {"unlabelled": part.unlabelled, "waiting": part.waiting}).items():
+            yield "predictions", {"state": state}, count
+        yield "coverage_ratio", {}, part.coverage
+        if part.drift is not None:
+            yield "drift", {"statistic": "psi"}, part.drift.psi
+            yield "drift", {"statistic": "ks"}, part.drift.ks
+
+
+def _text(value: Any) -> str:
+    text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, tuple) else str(value)
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _texts(keys: Iterable[Any]) -> dict[Any, str]:
+    """A label value for each key. Keys that would read alike, such as 1 and "1", would be one series."""
+    texts = {key: _text(key) for key in keys}
+    return texts if len(set(texts.values())) == len(texts) else {key: ascii(key) for key in texts}

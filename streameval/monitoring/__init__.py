@@ -1,0 +1,1 @@
+"""Production monitoring: the join of predictions with late labels, drift and alerts."""

@@ -1,0 +1,128 @@
+"""Drift without labels: how far the distribution of scores has moved from a reference."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streameval.aliases import Array, Data, FloatArray
+from streameval.core.engine import NO_ROWS, OneArray
+from streameval.errors import InputError, undefined
+from streameval.inputs import options as check
+from streameval.inputs.regression import Unlabelled
+from streameval.results.base import Result
+from streameval.statistics.histogram import areas
+from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
+from streameval.statistics.histogram.state import Histogram, HistogramSpec
+
+_DECILES = np.arange(1, 10) / 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DistributionResult(Result):
+    """The lowest scores at which a tenth, half and nine tenths of the weight are reached."""
+
+    p10: float
+    median: float
+    p90: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DriftResult(Result):
+    """`psi` is the population stability index over the reference's deciles; `ks` the largest gap between the two CDFs.
+
+    `effective_rows` is 1 / (1/n + 1/m) for the two sample sizes, which is what sets the noise in both.
+    """
+
+    psi: float
+    ks: float
+    effective_rows: float
+
+    def noise(self, z: float) -> dict[str, float]:
+        """How large chance alone makes each, as rarely as a normal value lies `z` standard errors above its mean."""
+        freedom, chance = len(_DECILES), math.erfc(z / math.sqrt(2)) / 2
+        chi_squared = freedom * (1 - 2 / (9 * freedom) + z * math.sqrt(2 / (9 * freedom))) ** 3  # Wilson and Hilferty
+        return {
+            "psi": chi_squared / self.effective_rows,
+            "ks": math.sqrt(math.log(2 / chance) / 2 / self.effective_rows),
+        }
+
+
+class Cumulative:
+    """The distribution function of a histogram's scores. A pooled cell's weight is spread evenly across it."""
+
+    def __init__(self, histogram: Histogram) -> None:
+        self.cells = areas.apart(histogram.cells())
+        self._below = np.concatenate([[0], np.cumsum(self.cells[:, NEGATIVE])])
+        self.weight = float(self._below[-1])
+
+    def at(self, scores: FloatArray, side: Any = "right") -> FloatArray:
+        """The share of the weight at or below each score; with `side="left"`, below it."""
+        passed = np.searchsorted(self.cells[:, HIGH], scores, side)
+        low, high, weight = self.cells[np.minimum(passed, len(self.cells) - 1), : NEGATIVE + 1].T
+        with np.errstate(all="ignore"):
+            part = np.nan_to_num((scores - low) / (high - low)).clip(0, 1) * (low < high) * (passed < len(self.cells))
+        return np.asarray((self._below[passed] + weight * part) / self.weight)
+
+    def quantiles(self, shares: Array) -> FloatArray:
+        return self.cells[:, HIGH].take(np.searchsorted(self._below[1:], shares * self.weight * (1 - 1e-12)))
+
+
+def compare(reference: Cumulative, current: Cumulative) -> DriftResult:
+    if not reference.weight or not current.weight:
+        return DriftResult(undefined("Drift", NO_ROWS), math.nan, math.nan)
+    ends = np.concatenate([side.cells[:, LOW : HIGH + 1].ravel() for side in (reference, current)])
+    ks = max(abs(reference.at(ends, side) - current.at(ends, side)).max() for side in ("left", "right"))
+    edges = np.unique(reference.quantiles(_DECILES))
+    shares = [np.diff(side.at(edges), prepend=0, append=1) for side in (reference, current)]
+    used = (shares[0] > 0) | (shares[1] > 0)
+    # An empty bin would make the index infinite, so it counts as holding half a row.
+    expected, found = (
+        np.where(share > 0, share, 0.5 / max(side.weight, 1))[used]
+        for share, side in zip(shares, (reference, current), strict=True)
+    )
+    psi = float((found - expected) @ np.log(found / expected))
+    return DriftResult(psi, float(ks), 1 / (1 / reference.weight + 1 / current.weight))
+
+
+class ScoreDistribution(OneArray[DistributionResult]):
+    """The distribution of scores, without labels: a reference to save, or the scores to compare with one.
+
+    >>> reference, today = ScoreDistribution(), ScoreDistribution()
+    >>> reference.update([0.1, 0.2, 0.3, 0.4])
+    >>> today.update([0.3, 0.4, 0.5, 0.6])
+    >>> today.drift(reference).ks, today.compute().median
+    (0.5, 0.4)
+    """
+
+    def __init__(self, *, max_bins: int = 4096, nan_policy: str = "raise") -> None:
+        self.max_bins = check.whole("max_bins", max_bins, 1, 1 << 26)
+        self._uses(HistogramSpec(Unlabelled(omit=check.omits(nan_policy)), self.max_bins))
+
+    def drift(self, reference: "ScoreDistribution | Data") -> DriftResult:
+        """PSI and KS against another distribution, or against an array of scores."""
+        return compare(as_distribution(reference)._cumulative(), self._cumulative())
+
+    def _cumulative(self) -> Cumulative:
+        with self._lock:
+            return Cumulative(self._current().statistics[0])
+
+    def _formula(self, *statistics: Any) -> DistributionResult:
+        scores = Cumulative(statistics[0])
+        found: Sequence[float] = scores.quantiles(_DECILES[::4]).tolist() if scores.weight else [self._undefined()] * 3
+        return DistributionResult(*found)
+
+
+def as_distribution(reference: "ScoreDistribution | Data") -> ScoreDistribution:
+    if isinstance(reference, ScoreDistribution):
+        return reference
+    distribution = ScoreDistribution()
+    try:
+        distribution.update(reference)
+    except InputError as error:
+        raise InputError(
+            f"reference must be scores or a ScoreDistribution; se.load opens a saved one. {error}"
+        ) from None
+    return distribution

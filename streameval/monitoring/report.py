@@ -1,0 +1,81 @@
+"""What a monitor says of one window."""
+
+import datetime
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from streameval.monitoring.drift import DriftResult
+from streameval.results import tidy
+from streameval.results.base import Printable, Results
+from streameval.results.tables import Table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(Printable):
+    """The rows predicted from `start` to before `end`.
+
+    `metrics` is the result for the `labelled` ones, which include the `defaulted`. `unlabelled` rows passed their
+    deadline with no label. `accumulator` holds the labelled rows, for `bounds()` and `confidence_interval()`.
+    `counters` has the database's totals since it was made: late, orphaned, repeated and corrected rows.
+    """
+
+    start: datetime.datetime
+    end: datetime.datetime
+    metrics: Any
+    predictions: int
+    labelled: int
+    defaulted: int
+    unlabelled: int
+    drift: DriftResult | None
+    accumulator: Any
+    counters: dict[str, int]
+    group_reports: dict[Any, "Report"] = field(default_factory=dict)
+
+    @property
+    def groups(self) -> Results:
+        """Each group's `metrics`. `group_reports` has the rest."""
+        return Results({key: report.metrics for key, report in self.group_reports.items()}, "group")
+
+    @property
+    def coverage(self) -> float:
+        """The share of predictions that have a label. Where it is low, `metrics` may not speak for the rest."""
+        return self.labelled / self.predictions if self.predictions else math.nan
+
+    @property
+    def waiting(self) -> int:
+        """Rows whose label may still come."""
+        return self.predictions - self.labelled - self.unlabelled
+
+    @property
+    def late(self) -> int:
+        """Predictions and labels that came too late to count."""
+        return self.counters["late_predictions"] + self.counters["late_labels"]
+
+    @property
+    def orphaned(self) -> int:
+        """Labels for which no prediction was found."""
+        return self.counters["orphaned"]
+
+    @property
+    def repeated(self) -> int:
+        """Predictions and labels that came again, and counted once."""
+        return self.counters["repeated_predictions"] + self.counters["repeated_labels"]
+
+    def to_dict(self, prefix: str = "") -> dict[str, float]:
+        """The metrics with their support, coverage and drift, as flat names and floats."""
+        numbers = {"predictions": float(self.predictions), "labelled": float(self.labelled), "coverage": self.coverage}
+        drift = {} if self.drift is None else {"psi": self.drift.psi, "drift_ks": self.drift.ks}
+        values = tidy.flat(self.accumulator._records(self.metrics), "")
+        return {prefix + key: value for key, value in (numbers | values | drift).items()}
+
+    def _tables(self) -> Iterator[Table]:
+        rows = [("all", self.to_dict()), *((key, report.to_dict()) for key, report in self.group_reports.items())]
+        names = list(rows[0][1])
+        caption = (
+            f"{self.start:%Y-%m-%d %H:%M:%S} to {self.end:%Y-%m-%d %H:%M:%S} UTC: {self.waiting:,} waiting, "
+            f"{self.unlabelled:,} unlabelled, {self.defaulted:,} defaulted. "
+            f"In all: {self.late:,} late, {self.orphaned:,} orphaned, {self.repeated:,} repeated."
+        )
+        yield Table(["group", *names], [[key, *(row.get(name, "") for name in names)] for key, row in rows], caption)
