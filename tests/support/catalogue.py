@@ -38,7 +38,7 @@ TASKS = {
     "multilabel": {"num_labels": 3},
 }
 
-_NOT_FOR = {
+NOT_FOR = {
     "TopKAccuracy": ("binary", "named logits", "multilabel"),
     **dict.fromkeys(("BalancedAccuracy", "MCC", "CohenKappa"), ("multilabel",)),
 }
@@ -53,7 +53,7 @@ def forms():
     for name, cls in CLASSES.items():
         if issubclass(cls, Classification):
             for task, options in TASKS.items():
-                if task not in _NOT_FOR.get(name, ()):
+                if task not in NOT_FOR.get(name, ()):
                     yield f"{name}, {task}", build(name, **options)
         else:
             yield name, build(name)
