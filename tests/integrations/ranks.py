@@ -45,3 +45,4 @@ def main(module, folder):
 
 if __name__ == "__main__":
     main(sys.argv[1], Path(sys.argv[2]))
+    os._exit(0)  # after a Trainer has used the group, the interpreter's shutdown sometimes aborts in native code
