@@ -57,7 +57,7 @@ def evaluate(
     files: Annotated[
         list[str],
         Argument(
-            metavar="FILE...", help="CSV, TSV, JSON Lines or Parquet files, folders of them, or - for standard input."
+            metavar="FILE", help="CSV, TSV, JSON Lines or Parquet files, folders of them, or - for standard input."
         ),
     ],
     truth: Annotated[str, Option(metavar="COL", help="The column of true labels or values.")],
@@ -167,7 +167,7 @@ def evaluate(
 
 @app.command()
 def merge(
-    states: Annotated[list[str], Argument(metavar="STATE...", help="Files that --save wrote.")],
+    states: Annotated[list[str], Argument(metavar="STATE", help="Files that --save wrote.")],
     json: Json = False,
     html: Html = None,
     save: Save = None,

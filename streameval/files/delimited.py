@@ -37,7 +37,7 @@ class Delimited:
         self.sample = [
             [row[place] for row in rows if self._total_is_data or row not in totals] for place in header.places
         ]
-        cells = (cell for row in zip(*self.sample, strict=True) for cell in row)
+        cells = (cell for column in self.sample for cell in column)
         usual = "," if header.delimiter == ";" else "."
         self.notation = Notation(decimal, sure=True) if decimal else Notation.of(cells, usual)
 

@@ -1,6 +1,5 @@
 """Numbers as people write them."""
 
-import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ MISSING_NUMBERS = (*MISSING, "None", "na", "-", "\\N")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL = r"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)[{mark}]\d+(?:[eE][+-]?\d+)?%?"
 _GROUPS = {".": ",' \u00a0\u202f", ",": ".' \u00a0\u202f"}
+_SIGNS = "$€£¥ \u00a0"
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 
 
@@ -29,7 +29,7 @@ class Notation:
     def of(cls, cells: Iterable[str], usual: str) -> "Notation":
         """By the first number that can be read in one way only: 0,5 can, and 1,234 cannot."""
         patterns = {mark: re.compile(_DECIMAL.format(groups=groups, mark=mark)) for mark, groups in _GROUPS.items()}
-        for cell in map(str.strip, cells):
+        for cell in (cell.strip().strip(_SIGNS) for cell in cells):
             for mark, pattern in patterns.items():
                 if pattern.fullmatch(cell) and not _EITHER.fullmatch(cell):
                     return cls(mark, sure=True)
@@ -79,7 +79,7 @@ def _parsed(array: Any, notation: Notation) -> Any:
     text = pc.replace_substring(pc.utf8_trim_whitespace(array), "−", "-")
     text = pc.if_else(pc.is_in(text, pa.array(MISSING_NUMBERS)), pa.scalar(None, pa.string()), text)
     percent = pc.ends_with(text, "%")
-    text = pc.utf8_rtrim(text, "% ")
+    text = pc.utf8_trim(pc.utf8_rtrim(text, "%"), _SIGNS)
     if notation.sure:
         groups = f"[{_GROUPS[notation.mark]}]"
         grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({groups}\d{{3}})+([{notation.mark}]\d*)?$")
@@ -108,7 +108,7 @@ def _why_not(value: str, notation: Notation) -> str:
 def number_or_none(value: Any, notation: Notation) -> float | None:
     """One value of a sample, roughly: `to_numbers` has the last word."""
     if isinstance(value, str):
-        value = re.sub(f"[%{_GROUPS[notation.mark]}]", "", value).replace(",", ".").replace("−", "-")
+        value = re.sub(f"[%{_SIGNS}{_GROUPS[notation.mark]}]", "", value).replace(",", ".").replace("−", "-")
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -139,6 +139,7 @@ def to_lists(array: Any, notation: Notation) -> Any:
 
 def list_width(value: Any) -> int | None:
     """How many scores a sample's value lists, if it is a list."""
-    if isinstance(value, str) and value.strip()[:1] in ("[", "("):
-        value = list(itertools.takewhile(bool, re.split(r"[\s,]+", value.strip("[]() \t\r\n"))))
+    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "()"):
+        items = re.split(r"[\s,]+", value.strip("[]() \t\r\n"))
+        value = items if number_or_none(items[0], Notation()) is not None else None  # "[CLS]" is a label
     return len(value) if isinstance(value, list) else None

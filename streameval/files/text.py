@@ -33,7 +33,7 @@ class Text:
         self._stream, self._encoding, self.name = stream, encoding, stream.name
         # Arrow checks UTF-8 itself, and only in the columns that are used.
         self._decoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementaldecoder(encoding)()
-        data = self._read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+        data = self._extended(b"", HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
         while stream.peek(1) and line_end(data) < len(data) // 2:
             data = self._extended(data, len(data))
         self._held = data
@@ -54,16 +54,12 @@ class Text:
                 f"{self.name}: a row is longer than {MAX_ROW_BYTES >> 20} MB. Is a quote never closed, or is the file "
                 "not one row to a line?"
             )
-        return data + self._read(size)
-
-    def _read(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        if len(data) < size:
-            data += self._stream.read(size - len(data))
+        peeked = self._stream.read(size)
+        fresh = peeked, self._stream.read(size - len(peeked))
         if self._decoder is None:
-            return data
+            return b"".join((data, *fresh))
         try:
-            return self._decoder.decode(data, not self._stream.peek(1)).encode()
+            return data + self._decoder.decode(b"".join(fresh), not self._stream.peek(1)).encode()
         except UnicodeError as error:
             raise InputError(f"{self.name}: this is not {self._encoding} text ({error}). See --encoding.") from error
 

@@ -63,6 +63,7 @@ def to_html(
         headline=show.leading(figures, 4),
         details=found,
         labels=labels,
+        macro=any(getattr(member, "average", None) == "macro" for _, member in show.members(metrics)),
         rare=found.prevalence is not None and found.prevalence < RARE,
         classes=sorted(found.classes, key=lambda row: -row[4])[:MAX_CLASS_ROWS],
         confusion=found.matrix and sections.confusion(found.matrix),

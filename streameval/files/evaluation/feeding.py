@@ -22,7 +22,7 @@ class Feeder:
     """Its methods raise `Fault` for the first row that does not fit the task."""
 
     def __init__(self, request: Request, plan: Plan) -> None:
-        self._request, self._classes, self._fractions = request, plan.score_classes, plan.fractions
+        self._request, self._classes, self._plan = request, plan.score_classes, plan
         self._spellings = {folded(name): name for name in self._classes} | {name: name for name in self._classes}
 
     def arguments(self, block: Block, recipe: Recipe) -> tuple[Any, Any, Recipe]:
@@ -40,13 +40,21 @@ class Feeder:
                 positive = positive - scores[:, self._classes.index(recipe.pair[0])]
             return _is_positive(labels, recipe), positive, recipe.lowered(self._grade(positive, recipe))
         if recipe.grade == "labels":
-            recipe = _with_labels(block, [truth, pred], recipe, self._fractions)
-            columns = block.columns[truth], block.columns[pred]
-            if recipe.task == "multiclass":
-                return *columns, recipe
-            return _is_positive(columns[0], recipe), _is_positive(columns[1], recipe), recipe
+            return self._predicted_labels(block, recipe)
         recipe, scores = _with_labels(block, [truth], recipe), block.columns[pred].to_numpy()
         return _is_positive(block.columns[truth], recipe), scores, recipe.lowered(self._grade(scores, recipe))
+
+    def _predicted_labels(self, block: Block, recipe: Recipe) -> tuple[Any, Any, Recipe]:
+        truth, pred = self._request.truth, self._request.pred[0]
+        columns = block.columns[truth], block.columns[pred]
+        if self._plan.pred_pair:
+            recipe = _with_labels(block, [truth], recipe)
+            of_pred = _with_labels(block, [pred], Recipe("binary", classes=tuple(self._plan.pred_pair)))
+        else:
+            recipe = of_pred = _with_labels(block, [truth, pred], recipe, self._plan.fractions)
+        if recipe.task == "multiclass":
+            return *columns, recipe
+        return _is_positive(columns[0], recipe), _is_positive(columns[1], of_pred), recipe
 
     def weights(self, block: Block) -> Array | None:
         if (name := self._request.weight) is None:

@@ -39,9 +39,14 @@ def infer_task(truth: Glimpse, pred: Glimpse, file: str) -> tuple[Task, str]:
     """The task of one truth and one prediction column, and the reason for it."""
     labels, both = in_order(truth.labels), in_order(truth.labels | pred.labels)
     if pred.numbers is None:
-        if len(both) > 2:
+        if len(both) <= 2 or own_pair(truth, pred):
+            return "binary", f"the first rows have the labels {listed(labels)}"
+        if truth.labels & pred.labels:
             return "multiclass", f"the labels are {listed(both)}"
-        return "binary", f"the first rows have the labels {listed(both)}"
+        raise InputError(
+            f"{file}: the truth holds {listed(labels)} and the predictions {listed(in_order(pred.labels))}, which have "
+            "no label in common. If that is right, say --task multiclass."
+        )
     if truth.fractions:
         return "regression", "the truth has fractions"
     # Whole predictions that take in the truth's labels and go beyond them may be classes, counts or scores.
@@ -56,6 +61,13 @@ def infer_task(truth: Glimpse, pred: Glimpse, file: str) -> tuple[Task, str]:
     if len(labels) == 2:
         held += " (for a binary task, name the positive one with --pos-label)"
     raise InputError(f"{file}: the task is not beyond doubt: {held}. Say --task binary, multiclass or regression.")
+
+
+def own_pair(truth: Glimpse, pred: Glimpse) -> frozenset[str]:
+    """The predictions' two words, if they are not the truth's, as with True and False beside 1 and 0."""
+    if pred.numbers is not None or not any(truth.labels <= pair for pair in PAIRS):
+        return frozenset()
+    return next((pair for pair in PAIRS if pred.labels <= pair and not truth.labels <= pair), frozenset())
 
 
 def holds_labels(truth: Glimpse, pred: Glimpse, pos_label: str | None) -> bool:

@@ -8,7 +8,7 @@ from typing import get_args
 from streameval.errors import InputError
 from streameval.files.evaluation import inference
 from streameval.files.evaluation.periods import Every
-from streameval.files.evaluation.recipe import Recipe, Task
+from streameval.files.evaluation.recipe import POSITIVES, Recipe, Task
 from streameval.files.formats import Opened
 from streameval.files.labels import as_label
 from streameval.files.problems import listed
@@ -69,6 +69,8 @@ class Plan:
     score_classes: tuple[str, ...]
     #: Whether the first rows' classes look like fractions, as the code 401.9 does.
     fractions: bool
+    #: The words of binary predictions that are spelled otherwise than the truth.
+    pred_pair: frozenset[str]
     notes: list[str]
 
 
@@ -118,7 +120,8 @@ def plan(request: Request, first: Opened) -> Plan:
         if problem := recipe.label_problem():
             raise InputError(f"{file}: {problem}.")
         recipe = dataclasses.replace(recipe, classes=()).with_labels(set(classes))
-    return Plan(recipe, request.kinds(recipe, lists=pred.width is not None), classes, truth.fractions, notes)
+    pair = inference.own_pair(truth, pred) if task == "binary" and pos_label in (None, *POSITIVES) else frozenset()
+    return Plan(recipe, request.kinds(recipe, lists=pred.width is not None), classes, truth.fractions, pair, notes)
 
 
 def _score_classes(

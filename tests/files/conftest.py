@@ -1,0 +1,12 @@
+import pytest
+
+
+@pytest.fixture(params=[None, 700], ids=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    """Runs a test twice: as users do, and with blocks of a few rows and a sample of the first ten."""
+    if request.param:
+        monkeypatch.setattr("streameval.files.text.BLOCK_BYTES", request.param)
+        monkeypatch.setattr("streameval.files.text.HEAD_BYTES", 1024)
+        monkeypatch.setattr("streameval.files.parquet.BLOCK_VALUES", 90)
+        for module in ("header", "jsonl", "parquet"):
+            monkeypatch.setattr(f"streameval.files.{module}.SAMPLE_ROWS", 10)
