@@ -1,4 +1,4 @@
-"""Windows, groups and the monitor, against river, polars-ds, SQLite and scikit-learn: `python -m benchmarks.monitoring`."""
+"""Windows, groups and the monitor against their peers: `python -m benchmarks.monitoring`."""
 
 import itertools
 import sqlite3

@@ -26,10 +26,9 @@ from streameval.monitoring.database import COUNTERS, Link, scalar, setting
 from streameval.monitoring.gate import Gate
 from streameval.monitoring.ledger import Ledger
 from streameval.monitoring.panes import PaneReader, waiting_panes
-from streameval.monitoring.report import Report
+from streameval.monitoring.report import History, Report
 from streameval.monitoring.settings import Settings, saved_options
 from streameval.monitoring.summary import Part
-from streameval.results.base import Results
 
 _log = logging.getLogger("streameval")
 _NEVER = -(1 << 32)
@@ -156,7 +155,7 @@ class Monitor:
         with self._reader.transaction(write=False) as connection:
             return self._report(connection, self._panes, self._settings.pane(moment), max(moment, clock))
 
-    def history(self) -> Results:
+    def history(self) -> History:
         """A report for each past window that has predictions, by the UTC time at which it ends.
 
         The windows do not overlap: they end at whole multiples of `duration`. The last may still be filling.
@@ -169,7 +168,7 @@ class Monitor:
             panes.update(waiting_panes(connection, first, settings.pane(now)))
             starts = sorted(start for start in {pane // count * count for pane in panes} if start >= first)
             reports = [self._report(connection, PaneReader(settings), start + count - 1, now) for start in starts]
-        return Results({report.end: report for report in reports}, "window end")
+        return History({report.end: report for report in reports})
 
     def check(self) -> list[AlertEvent]:
         """Judge the alerts now. Each that began to fire or recovered is returned, and passed to `on_alert`.

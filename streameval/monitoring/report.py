@@ -79,3 +79,11 @@ class Report(Printable):
             f"In all: {self.late:,} late, {self.orphaned:,} orphaned, {self.repeated:,} repeated."
         )
         yield Table(["group", *names], [[key, *(row.get(name, "") for name in names)] for key, row in rows], caption)
+
+
+class History(Results):
+    """Reports by the time at which their window ends. It prints a row for each."""
+
+    def _tables(self) -> Iterator[Table]:
+        rows = {f"{end:%Y-%m-%d %H:%M:%S}": Results(report.to_dict()) for end, report in self.items()}
+        return Results(rows, "window end (UTC)")._tables()
