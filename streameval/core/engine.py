@@ -14,7 +14,7 @@ from streameval.core.eager import TRACER, call_untraced, tracing
 from streameval.core.inbox import LARGEST_BATCH, USABLE, Inbox
 from streameval.core.state import Batch, Plan, State, Tally
 from streameval.errors import undefined
-from streameval.inputs.direct import VIEWS, flattened
+from streameval.inputs.direct import VIEWS, flattened, selected
 from streameval.inputs.rows import Field
 from streameval.results import tidy
 from streameval.statistics.base import Spec
@@ -37,20 +37,25 @@ class Engine(Accumulator[R]):
         if TRACER in modules and tracing():
             call_untraced(Engine.update, self, y_true, y_pred, sample_weight=sample_weight, mask=mask)
             return
-        if sample_weight is None and mask is None and self._direct:
+        if self._direct:
             # The short way. A small batch costs what these lines cost, so they call as little as they can.
             truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
             pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
-            inbox = self._inbox
-            if (
-                inbox is not None
-                and truth.dtype is inbox.truth_dtype
-                and pred.dtype is inbox.pred_dtype
-                and truth.strides == inbox.truth_strides
-                and pred.strides == inbox.pred_strides
-                and inbox.append(truth, pred, inbox.buffer) > 0
-            ) or self._add_vectors(*flattened(truth, pred)):
-                return
+            if sample_weight is None and mask is None:
+                inbox = self._inbox
+                if (
+                    inbox is not None
+                    and truth.dtype is inbox.truth_dtype
+                    and pred.dtype is inbox.pred_dtype
+                    and truth.strides == inbox.truth_strides
+                    and pred.strides == inbox.pred_strides
+                    and inbox.append(truth, pred, inbox.buffer) > 0
+                ) or self._add_vectors(*flattened(truth, pred)):
+                    return
+            elif (vectors := selected(truth, pred, sample_weight, mask)) is not None:
+                with self._lock:
+                    if self._current().try_direct(*vectors):
+                        return
         self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
 
     def _add_vectors(self, truth: Array, pred: Array) -> bool:
@@ -61,7 +66,7 @@ class Engine(Accumulator[R]):
             fits = inbox is not None and truth.dtype == inbox.truth_dtype and pred.dtype == inbox.pred_dtype
             if inbox is not None and fits and inbox.append(truth, pred, inbox.buffer) > 0:
                 return True
-            if not self._current().try_direct(truth, pred):
+            if not self._current().try_direct(truth, pred, None):
                 return False
             outgrown = inbox is None or not fits or not inbox.full_grown
             if USABLE and outgrown and len(truth) <= LARGEST_BATCH and self._count(self._state) > len(truth):

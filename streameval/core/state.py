@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from streameval.aliases import Array, Data
+from streameval.aliases import Array, Data, FloatArray
 from streameval.inputs.domains import ANY, Domain, pair_inside, pair_limits
 from streameval.inputs.rows import Field, Rows
 from streameval.statistics.base import Spec, Statistic, Tree, saved_count, saved_list
@@ -53,9 +53,11 @@ class Plan:
     """The distinct statistics and readers that some metrics need."""
 
     def __init__(self, specs: Iterable[Spec[Any]]) -> None:
-        self.specs = tuple(dict.fromkeys(specs))
+        self._given = tuple(specs)
+        self.specs = tuple(dict.fromkeys(self._given))
         self.readers = tuple(dict.fromkeys(spec.reader for spec in self.specs))
-        self.places = {spec: place for place, spec in enumerate(self.specs)}
+        self._places = {spec: place for place, spec in enumerate(self.specs)}
+        self._by_identity = {id(spec): self._places[spec] for spec in self._given}  # far faster than hashing one
         self.fed_by = [[i for i, spec in enumerate(self.specs) if spec.reader == reader] for reader in self.readers]
 
         #: The domains inside which two vectors need no reader, or None.
@@ -68,6 +70,10 @@ class Plan:
             truth, pred = truth & domains[0], pred & domains[1]
         else:
             self.limits = pair_limits(truth, pred)
+
+    def place(self, spec: Spec[Any]) -> int:
+        place = self._by_identity.get(id(spec))
+        return self._places[spec] if place is None else place
 
     def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field]) -> Batch:
         return [reader.read(y_true, y_pred, weight, mask, tags) for reader in self.readers]
@@ -82,7 +88,7 @@ class Tally(State):
         self._counts = counts or [0] * len(plan.readers)
 
     def __getitem__(self, spec: Spec[S]) -> S:
-        return self.statistics[self.plan.places[spec]]  # type: ignore[return-value]
+        return self.statistics[self.plan.place(spec)]  # type: ignore[return-value]
 
     def add(self, reader: int, rows: Rows) -> None:
         if count := len(rows.truth):
@@ -90,23 +96,23 @@ class Tally(State):
                 self.statistics[place].add(rows.truth, rows.pred, rows.weight)
             self._counts[reader] += count
 
-    def try_direct(self, truth: Array, pred: Array) -> bool:
+    def try_direct(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
         """Add two contiguous vectors of one length if they need no reader, and say whether they were added."""
         first = self.statistics[0]
-        if len(self.statistics) == 1 and first.checks_itself:
-            if not first.add(truth, pred, None):
+        if len(self.statistics) == 1 and first.checks_itself and weight is None:
+            if not first.add(truth, pred, weight):
                 return False
             self._counts[0] += len(truth)
         elif pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0:
-            self.add_direct(truth, pred)
+            self.add_direct(truth, pred, weight)
         else:
             return False
         return True
 
-    def add_direct(self, truth: Array, pred: Array) -> None:
+    def add_direct(self, truth: Array, pred: Array, weight: FloatArray | None = None) -> None:
         """Add vectors that are inside the plan's limits."""
         for statistic in self.statistics:
-            statistic.add(truth, pred, None)
+            statistic.add(truth, pred, weight)
         self._counts = [count + len(truth) for count in self._counts]
 
     def merge(self, other: Self) -> None:

@@ -1,4 +1,4 @@
-"""The short way in: two vectors that need no mask, encoding or reduction go straight to the kernels.
+"""The short way in: vectors that need no encoding or reduction go straight to the kernels.
 
 Nothing here raises or decides a result. Whatever it turns down takes the full way, through a `Reader`.
 """
@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, Data
+from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs.containers import library_of, to_column
+from streameval.inputs.domains import NOT_NEGATIVE
+from streameval.jit import DTYPES
 
 _NOT_PLAIN = np.empty((0, 0, 0), dtype=object)
 
@@ -60,3 +62,21 @@ def flattened(truth: Array, pred: Array) -> tuple[Array, Array]:
     if first == second or first == (*second, 1) or second == (*first, 1):
         return truth.ravel(), pred.ravel()
     return np.empty(0), np.empty(1)
+
+
+def selected(truth: Array, pred: Array, weight: Data, mask: Data) -> tuple[Array, Array, FloatArray | None] | None:
+    """The kept rows and their weights, if all are vectors of one length and the weights are valid."""
+    if truth.ndim != 1 or pred.shape != truth.shape:
+        return None
+    if weight is not None:
+        weight = VIEWS[type(weight)](weight)
+        if weight.shape != truth.shape or weight.dtype not in DTYPES:
+            return None
+        weight = weight.astype(np.float64, "C", copy=False)
+    if mask is not None:
+        mask = VIEWS[type(mask)](mask)
+        if mask.shape != truth.shape or mask.dtype != bool:
+            return None
+        (kept,) = mask.nonzero()
+        truth, pred, weight = truth.take(kept), pred.take(kept), None if weight is None else weight.take(kept)
+    return (truth.ravel(), pred.ravel(), weight) if weight is None or NOT_NEGATIVE.holds(weight) else None

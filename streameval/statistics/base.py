@@ -16,7 +16,7 @@ Tree = Any
 
 
 class Statistic(ABC):
-    #: Whether `add` refuses everything outside its reader's domains, so that a lone metric need not check first.
+    #: Whether `add`, given no weights, refuses all that its reader would, so that a lone metric need not check first.
     checks_itself = False
 
     @abstractmethod

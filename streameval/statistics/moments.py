@@ -133,7 +133,7 @@ def _block_sums(
             w = 1.0
         else:
             w = weight_at(weight, start + i)
-            value = value if w > 0.0 else pivot
+            value = value if w > 0.0 else pivot  # a row with no weight may have no value, as in MAPE
             mass += w
         offset = _offset(value, pivot)
         total += w * value

@@ -1,5 +1,6 @@
 """A table of compensated sums that are never negative: the base of counts and calibration bins."""
 
+import functools
 import math
 from typing import Any, Self
 
@@ -14,7 +15,11 @@ from streameval.statistics.base import Statistic, Tree, require, saved_array
 class Sums(Statistic):
     def __init__(self, *shape: int) -> None:
         self.shape = shape
-        self.sums = np.zeros((2, math.prod(shape)))  # the sums, then what rounding dropped from them
+
+    @functools.cached_property
+    def sums(self) -> FloatArray:
+        """The sums, then what rounding dropped from them. They can be many, and a template never needs them."""
+        return np.zeros((2, math.prod(self.shape)))
 
     def table(self) -> FloatArray:
         table: FloatArray = (self.sums[0] + self.sums[1]).reshape(self.shape)
