@@ -110,7 +110,7 @@ def evaluate(
         str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
     max_bins: Annotated[
-        int | None, Option(metavar="N", help="Distinct scores kept before close ones are pooled.  [default: 16384]")
+        int | None, Option(metavar="N", help="Distinct scores kept apart: 16384, and 4096 in a group or period.")
     ] = None,
     exact: Annotated[
         bool, Option("--exact", help="Keep every distinct score. Memory then grows with the file.")

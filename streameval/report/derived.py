@@ -8,6 +8,7 @@ import numpy as np
 import streameval as se
 from streameval.aliases import Array
 from streameval.core.options import parameters
+from streameval.core.state import Tally
 from streameval.errors import quietly
 from streameval.metrics.task import Classification
 from streameval.report.figures import members
@@ -15,7 +16,7 @@ from streameval.statistics.histogram.curves import Points
 
 
 def derive(metrics: Any, kind: type, task: str | None = None) -> Any:
-    """A metric of this class over the same rows, or None if no member keeps the statistics that it needs."""
+    """A metric of this class that reads a member's statistics in place, or None if no member keeps those it needs."""
     found = sorted((member for _, member in members(metrics)), key=lambda member: not isinstance(member, kind))
     for member in found:
         if not isinstance(member, Classification) or task not in (None, member._task.kind):
@@ -26,7 +27,8 @@ def derive(metrics: Any, kind: type, task: str | None = None) -> Any:
         except se.InputError:
             continue
         if set(wanted._specs) <= set(member._specs):
-            return wanted._twin(member.copy()._state)
+            state = member._current()
+            return wanted._twin(Tally(wanted._plan, [state[spec] for spec in wanted._specs], [member.count]))
     return None
 
 

@@ -100,9 +100,9 @@ def title(name: str) -> str:
 def number(value: float) -> str:
     if math.isnan(value):
         return "undefined"
-    if value == 0 or 0.01 <= abs(value) < 100:
+    if value == 0 or 0.01 <= abs(value) < 10:
         return f"{value:.4f}"
-    return f"{value:,.1f}" if 100 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.2f}" if 10 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def amount(weight: float) -> str:

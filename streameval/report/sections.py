@@ -40,7 +40,7 @@ def curves(by_name: Mapping[str, Points], prevalence: float | None) -> dict[str,
 def slider(points: Points, best: Any) -> dict[str, Any]:
     """The stops, by rising threshold. Each is a point that the state proves, so its counts are exact."""
     start = len(points.fp) // 2 if best is None else int(np.argmax(points.thresholds <= best.threshold))
-    kept = thinned(MAX_STOPS, *_rates(points), keep=[start])[::-1]
+    kept = thinned(MAX_STOPS, *_rates(points)[:2], keep=[start])[::-1]
     return {
         "thresholds": list(map(show.threshold_text, points.thresholds[kept].tolist())),
         "fp": points.fp[kept].tolist(),

@@ -38,6 +38,17 @@ def test_binary_values_overall_by_group_and_by_month(run, suffix):
             assert_values(split[key], binary_values(*(values[keys == key] for values in (Y, P, DATA["weight"]))))
 
 
+def test_large_groups_are_pooled_unless_exact_is_asked_for(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 6000)
+    p = 0.3 * y + 0.7 * rng.random(len(y))
+    path, expected = save(tmp_path / "p.parquet", {"y": y, "p": p, "g": 0 * y}), sk.roc_auc_score(y, p)
+    pooled, exact = (evaluate(path, truth="y", pred="p", by="g", exact=on).groups["0"]["auroc"] for on in (False, True))
+    assert pooled.bounds().low <= expected <= pooled.bounds().high
+    assert pooled.compute() == pytest.approx(expected, abs=1e-4)
+    assert exact.bounds() == pytest.approx((expected, expected), rel=1e-12)
+
+
 def test_periods_of_a_fixed_length_start_at_its_multiples(run):
     data = {"label": [0, 1, 1], "score": [0, 1, 1], "t": ["1969-12-31 23:59", "2024-01-01 05:59", "2024-01-01 06:00"]}
     keys = run(data, time="t", every="6h").periods.keys()

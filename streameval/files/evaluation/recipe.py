@@ -12,6 +12,7 @@ Task = Literal["binary", "multiclass", "regression"]
 #: What the predictions are good for, from least to most: a decision, a ranking, a probability.
 Grade = Literal["labels", "scores", "probabilities"]
 MAX_MATRIX_CLASSES = 1000
+SPLIT_BINS = 4096
 
 _DECIDED = (se.Accuracy, se.Precision, se.Recall, se.F1, se.BalancedAccuracy, se.MCC)
 _PROBABILISTIC = (se.LogLoss, se.Brier, se.CalibrationError)
@@ -35,8 +36,8 @@ class Recipe:
     by: str | None = None
     every: str | None = None
 
-    def metrics(self, matrix: bool = True) -> se.MetricSet:
-        """Groups go without the multiclass matrix, which grows with the square of the classes."""
+    def metrics(self, split: bool = False) -> se.MetricSet:
+        """Groups and periods come by the hundred, so a `split` has fewer bins and no multiclass matrix."""
         if self.task == "regression":
             return se.MetricSet([metric() for metric in _REGRESSION])
         multiclass = self.task == "multiclass"
@@ -45,13 +46,14 @@ class Recipe:
         if multiclass or self.grade != "scores":
             members += [metric(threshold=self.threshold, **task) for metric in _DECIDED]
         if self.grade != "labels":
-            ranked = [
-                metric(max_bins=self.max_bins, exact=self.exact, **task) for metric in (se.AUROC, se.AveragePrecision)
-            ]
+            bins = self.max_bins
+            if split and bins is None and not self.exact:
+                bins = SPLIT_BINS if len(self.classes) <= 128 else 256
+            ranked = [metric(max_bins=bins, exact=self.exact, **task) for metric in (se.AUROC, se.AveragePrecision)]
             members[4:4] = ranked
         if self.grade == "probabilities":
             members += [metric(**task) for metric in _PROBABILISTIC]
-        if multiclass and matrix and len(self.classes) <= MAX_MATRIX_CLASSES:
+        if multiclass and not split and len(self.classes) <= MAX_MATRIX_CLASSES:
             members.append(se.ConfusionMatrix(**task))
         return se.MetricSet(members)
 

@@ -34,7 +34,7 @@ class Evaluation:
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Evaluation":
-        groups, periods = (se.Grouped(recipe.metrics(False)) if on else None for on in (recipe.by, recipe.every))
+        groups, periods = (se.Grouped(recipe.metrics(split=True)) if on else None for on in (recipe.by, recipe.every))
         return cls(recipe.metrics(), groups, periods, recipe=recipe, runs=frozenset([secrets.token_hex(12)]))
 
     @property
@@ -52,7 +52,7 @@ class Evaluation:
             places = [numbers[label] for label in old.classes]
         self.metrics = reshaped(self.metrics, recipe.metrics(), places)
         self.groups, self.periods = (
-            None if part is None else reshaped(part, recipe.metrics(False), places)
+            None if part is None else reshaped(part, recipe.metrics(split=True), places)
             for part in (self.groups, self.periods)
         )
 
