@@ -64,12 +64,19 @@ class Groups(State):
             self._flush()
 
     def merge(self, other: Self) -> None:
+        self.merge_all([other])
+
+    def merge_all(self, others: Sequence[Self]) -> None:
         self._flush()
-        for key, state in other.by_key().items():
-            if key in self._slots:
-                self._states[self._slots[key]].merge(state)
-            else:
-                self._open(key, state.copy())
+        theirs: dict[Any, list[Any]] = {}
+        for other in others:
+            for key, state in other.by_key().items():
+                theirs.setdefault(key, []).append(state)
+        for key, states in theirs.items():
+            if key not in self._slots:
+                self._open(key, states.pop(0).copy())
+            if states:
+                self._states[self._slots[key]].merge_all(states)
 
     def counts(self) -> list[int]:
         return added([state.counts() for state in self.by_key().values()], len(self._held))

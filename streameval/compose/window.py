@@ -9,7 +9,7 @@ from sortedcontainers import SortedDict
 
 from streameval.aliases import Data
 from streameval.compose.timed import Timed, dumped_time, saved_time
-from streameval.compose.wrapper import added, merged, split
+from streameval.compose.wrapper import added, split
 from streameval.core.accumulator import Accumulator
 from streameval.core.state import Batch, State
 from streameval.errors import InputError
@@ -175,4 +175,6 @@ class Window(Timed):
         return PaneStates(self)
 
     def _total(self, state: PaneStates, now: float | None) -> State:
-        return merged([pane for _, pane in state.window(now)] or [self.metrics._blank()])  # type: ignore[no-any-return]
+        total: State = self.metrics._blank()
+        total.merge_all([pane for _, pane in state.window(now)])
+        return total

@@ -1,19 +1,16 @@
 """What groups, windows and decay share: a template, and states of it that are filled, merged and read."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array
 from streameval.core.accumulator import Accumulator
 from streameval.core.engine import Engine
-from streameval.core.state import State
 from streameval.errors import InputError
 from streameval.inputs.rows import Rows
 from streameval.results import tidy
-
-S = TypeVar("S", bound=State)
 
 
 class Wrapper(Accumulator[Any]):
@@ -50,16 +47,6 @@ def split(rows: Rows, codes: Array) -> Iterator[tuple[int, Rows]]:
     edges = [0, *starts.tolist(), len(codes)]
     for code, start, stop in zip([int(codes[0]), *codes[starts].tolist()], edges, edges[1:], strict=False):
         yield low + code, rows.slice(start, stop)
-
-
-def merged(states: Sequence[S]) -> S:
-    """A new state from one or more. Halves are merged, so a row of a histogram moves log(n) times and not n."""
-    if len(states) == 1:
-        return states[0].copy()
-    half = (len(states) + 1) // 2
-    total = merged(states[:half])
-    total.merge(states[half] if len(states) == half + 1 else merged(states[half:]))
-    return total
 
 
 def added(counts: Sequence[Sequence[int]], readers: int) -> list[int]:

@@ -11,11 +11,12 @@ from numpy import ndarray
 from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
 from streameval.core.eager import TRACER, call_untraced, tracing
-from streameval.core.inbox import LARGEST_BATCH, USABLE, Inbox
+from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, USABLE, Inbox, MatrixInbox
 from streameval.core.state import Batch, Plan, State, Tally
 from streameval.errors import undefined
-from streameval.inputs.direct import VIEWS, flattened, selected
+from streameval.inputs.direct import VIEWS, best_classes, flattened, selected
 from streameval.inputs.rows import Field
+from streameval.jit import DTYPES
 from streameval.results import tidy
 from streameval.statistics.base import Spec
 
@@ -27,7 +28,7 @@ class Engine(Accumulator[R]):
     """An accumulator whose state is a tally of statistics: a lone metric, or a set."""
 
     _state: Tally
-    _inbox: Inbox | None
+    _inbox: Any  # an Inbox, a MatrixInbox or None
 
     def update(self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:
         """Add a batch, or one row: all of it, or on an error none.
@@ -50,39 +51,68 @@ class Engine(Accumulator[R]):
                     and truth.strides == inbox.truth_strides
                     and pred.strides == inbox.pred_strides
                     and inbox.append(truth, pred, inbox.buffer) > 0
-                ) or self._add_vectors(*flattened(truth, pred)):
+                ) or self._add_plain(truth, pred):
                     return
-            elif (vectors := selected(truth, pred, sample_weight, mask)) is not None:
+            elif self._plan.limits is not None and (
+                vectors := selected(truth, self._labels(truth, pred), sample_weight, mask)
+            ):
                 with self._lock:
                     if self._current().try_direct(*vectors):
                         return
+            if pred.size > LARGEST_BATCH and pred.dtype in DTYPES:
+                y_pred = pred  # converting it may have been work
         self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
 
-    def _add_vectors(self, truth: Array, pred: Array) -> bool:
+    def _add_plain(self, truth: Array, pred: Array) -> bool:
+        """Take valid vectors, or valid small matrices, and say whether these were."""
+        rule = self._plan.matrices
+        if rule is not None and pred.size <= LARGEST_MATRIX and rule.fit(truth, pred):
+            with self._lock:
+                if self._offer(truth, pred):
+                    return True
+                self._current()
+                if len(pred) and self._outgrown(truth, pred):
+                    self._inbox = MatrixInbox(truth, pred, rule, self._close_inbox(MatrixInbox))
+                return self._offer(truth, pred)
+        if self._plan.limits is None:
+            return False
+        truth, pred = flattened(truth, self._labels(truth, pred))
         if len(truth) != len(pred):
             return False
         with self._lock:
-            inbox = self._inbox
-            fits = inbox is not None and truth.dtype == inbox.truth_dtype and pred.dtype == inbox.pred_dtype
-            if inbox is not None and fits and inbox.append(truth, pred, inbox.buffer) > 0:
+            if len(truth) <= LARGEST_BATCH and self._offer(truth, pred):
                 return True
             if not self._current().try_direct(truth, pred, None):
                 return False
-            outgrown = inbox is None or not fits or not inbox.full_grown
-            if USABLE and outgrown and len(truth) <= LARGEST_BATCH and self._count(self._state) > len(truth):
-                self._close_inbox()
-                self._inbox = Inbox(truth, pred, self._plan.limits, inbox if fits else None)
+            if USABLE and len(truth) <= LARGEST_BATCH and self._outgrown(truth, pred):
+                self._inbox = Inbox(truth, pred, self._plan.limits, self._close_inbox(Inbox))
         return True
 
-    def _close_inbox(self) -> None:
-        if self._inbox is not None:
-            self._inbox.drain(self._state.add_direct, reopen=False)
-        self._inbox = None
+    def _labels(self, truth: Array, pred: Array) -> Array:
+        """Statistics that take both vectors and matrices want no more of class scores than each row's best class."""
+        rule = self._plan.matrices
+        return best_classes(pred) if rule is not None and rule.fit(truth, pred) else pred
+
+    def _offer(self, truth: Array, pred: Array) -> bool:
+        return bool(self._inbox is not None and self._inbox.suits(truth, pred) and self._inbox.offer(truth, pred))
+
+    def _outgrown(self, truth: Array, pred: Array) -> bool:
+        """Whether to make a new inbox. A lone batch earns none."""
+        if self._inbox is None:
+            return self._count(self._state) > len(truth)
+        return not (self._inbox.suits(truth, pred) and self._inbox.full_grown)
+
+    def _close_inbox(self, kind: type = object) -> Any:
+        """Empty the inbox for good. It is returned if it is of this kind, for the next to outgrow."""
+        inbox, self._inbox = self._inbox, None
+        if inbox is not None:
+            inbox.drain(self._state, reopen=False)
+        return inbox if isinstance(inbox, kind) else None
 
     def _current(self) -> Any:
         owner: Any = self._owner or self
         if owner._inbox is not None:
-            owner._inbox.drain(owner._state.add_direct)
+            owner._inbox.drain(owner._state)
         return owner._state
 
     def _adopt(self, other: Self) -> None:
@@ -92,7 +122,7 @@ class Engine(Accumulator[R]):
 
     def _start(self, state: State) -> None:
         super()._start(state)
-        self._direct, self._inbox = self._plan.limits is not None, None
+        self._direct, self._inbox = self._plan.limits is not None or self._plan.matrices is not None, None
 
     def _read(
         self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None, tags: Sequence[Field] = ()

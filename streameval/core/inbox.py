@@ -1,17 +1,18 @@
 """Gathers small batches, so that the statistics run once for thousands of rows and not once for each few dozen."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
-from streameval.inputs.domains import inside_limits
+from streameval.core.state import Tally
+from streameval.inputs.domains import Matrices, inside_limits, pair_limits
 from streameval.jit import Kernel
 
 LARGEST_BATCH = 512
 _FIRST_SIZE, _LAST_SIZE = 256, 8192
+LARGEST_MATRIX, _LAST_VALUES = 1 << 13, 1 << 17
 
 # The buffer starts with the six limits of valid values, the rows held and the rows allowed. The rows follow.
 _HELD, _ALLOWED, _ROWS = 6, 7, 8
@@ -39,7 +40,13 @@ class Inbox:
     def full_grown(self) -> bool:
         return self.size >= _LAST_SIZE
 
-    def drain(self, take: Callable[[Array, Array], None], reopen: bool = True) -> None:
+    def suits(self, truth: Array, pred: Array) -> bool:
+        return truth.dtype == self.truth_dtype and pred.dtype == self.pred_dtype and pred.ndim == 1
+
+    def offer(self, truth: Array, pred: Array) -> bool:
+        return bool(self.append(truth, pred, self.buffer) > 0)
+
+    def drain(self, state: Tally, reopen: bool = True) -> None:
         buffer = self.buffer
         if reopen and not buffer[_HELD]:
             return
@@ -47,7 +54,7 @@ class Inbox:
         if held := int(buffer[_HELD]):
             pred = buffer[_ROWS + self.size : _ROWS + self.size + held]
             # A threshold is compared in the scores' own dtype.
-            take(buffer[_ROWS : _ROWS + held], pred.astype(self.pred_dtype, copy=False))
+            state.add_direct(buffer[_ROWS : _ROWS + held], pred.astype(self.pred_dtype, copy=False))
             buffer[_HELD] = 0
         buffer[_ALLOWED] = self.size * reopen
 
@@ -66,3 +73,50 @@ def _append_rows(truth: Array, pred: Array, buffer: FloatArray) -> int:
 
 
 _append = Kernel(_append_rows, keeps_gil=True)
+
+
+class MatrixInbox:
+    """The same for batches of rows that are vectors, such as class scores. It is only used under the lock."""
+
+    truth_dtype = None  # so that no batch takes it for an `Inbox`
+
+    def __init__(self, truth: Array, pred: Array, rule: Matrices, before: "MatrixInbox | None") -> None:
+        self._limits, self._adds_up = pair_limits(rule.truth, rule.pred), rule.adds_up
+        self._kind = truth.dtype, pred.dtype, truth.shape[1:], pred.shape[1:]
+        most = _LAST_VALUES // pred.shape[1]
+        size = min(max(8 * len(pred), 0 if before is None else 4 * len(before._pred)), most)
+        self._truth, self._pred = (np.empty((size, *array.shape[1:]), array.dtype) for array in (truth, pred))
+        self._held, self.full_grown = 0, size == most
+
+    def suits(self, truth: Array, pred: Array) -> bool:
+        return (truth.dtype, pred.dtype, truth.shape[1:], pred.shape[1:]) == self._kind
+
+    def offer(self, truth: Array, pred: Array) -> bool:
+        """Take rows that suit it if they are certainly valid and there is room, and say whether it did."""
+        start, stop = self._held, self._held + len(pred)
+        if stop > len(self._pred):
+            return False
+        self._truth[start:stop], self._pred[start:stop] = truth, pred
+        valid = _valid[truth.dtype, pred.dtype, truth.ndim](
+            self._truth, self._pred, start, stop, self._limits, self._adds_up
+        )
+        self._held = stop if valid > 0 else start
+        return bool(valid > 0)
+
+    def drain(self, state: Tally, reopen: bool = True) -> None:
+        if held := self._held:
+            for reader, rows in enumerate(state.plan.read(self._truth[:held], self._pred[:held], None, None, ())):
+                state.add(reader, rows)
+            self._held = 0
+
+
+@Kernel
+def _valid(truth: Array, pred: Array, start: int, stop: int, limits: FloatArray, adds_up: float) -> int:
+    y, p = truth[start:stop], pred[start:stop]
+    valid = inside_limits(y.reshape(y.size), p.reshape(p.size), limits)
+    for i in range(len(p) if adds_up else 0):
+        total = 0.0
+        for c in range(p.shape[1]):
+            total += p[i, c]
+        valid &= abs(total - 1.0) <= adds_up
+    return 1 if valid else -1

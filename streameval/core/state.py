@@ -32,6 +32,10 @@ class State(ABC):
     def merge(self, other: Self) -> None:
         """Add `other`, keeping none of its memory."""
 
+    def merge_all(self, others: Sequence[Self]) -> None:
+        for other in others:
+            self.merge(other)
+
     @abstractmethod
     def counts(self) -> Sequence[int]:
         """The rows held, by reader. Readers that ignore different rows differ."""
@@ -60,6 +64,11 @@ class Plan:
         self._by_identity = {id(spec): self._places[spec] for spec in self._given}  # far faster than hashing one
         self.fed_by = [[i for i, spec in enumerate(self.specs) if spec.reader == reader] for reader in self.readers]
 
+        #: The 2-D batches that no reader can refuse, or None.
+        self.matrices = self.readers[0].matrices()
+        for reader in self.readers[1:]:
+            self.matrices = self.matrices and self.matrices & reader.matrices()
+
         #: The domains inside which two vectors need no reader, or None.
         self.limits = None
         truth: Domain = ANY
@@ -70,6 +79,7 @@ class Plan:
             truth, pred = truth & domains[0], pred & domains[1]
         else:
             self.limits = pair_limits(truth, pred)
+        self.first_is_strictest = self.readers[0].direct() == (truth, pred)
 
     def place(self, spec: Spec[Any]) -> int:
         place = self._by_identity.get(id(spec))
@@ -99,26 +109,28 @@ class Tally(State):
     def try_direct(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
         """Add two contiguous vectors of one length if they need no reader, and say whether they were added."""
         first = self.statistics[0]
-        if len(self.statistics) == 1 and first.checks_itself and weight is None:
-            if not first.add(truth, pred, weight):
-                return False
-            self._counts[0] += len(truth)
-        elif pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0:
-            self.add_direct(truth, pred, weight)
+        if first.checks_itself and self.plan.first_is_strictest and weight is None:
+            valid, done = first.add(truth, pred, None), 1
         else:
-            return False
-        return True
+            valid, done = pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0, 0
+        if valid:
+            self.add_direct(truth, pred, weight, done)
+        return valid
 
-    def add_direct(self, truth: Array, pred: Array, weight: FloatArray | None = None) -> None:
-        """Add vectors that are inside the plan's limits."""
-        for statistic in self.statistics:
+    def add_direct(self, truth: Array, pred: Array, weight: FloatArray | None = None, done: int = 0) -> None:
+        """Add vectors that are inside the plan's limits, to all but the first `done` statistics."""
+        for statistic in self.statistics[done:]:
             statistic.add(truth, pred, weight)
-        self._counts = [count + len(truth) for count in self._counts]
+        for reader in range(len(self._counts)):
+            self._counts[reader] += len(truth)
 
     def merge(self, other: Self) -> None:
-        for mine, theirs in zip(self.statistics, other.statistics, strict=True):
-            mine.merge(theirs)
-        self._counts = [mine + theirs for mine, theirs in zip(self._counts, other.counts(), strict=True)]
+        self.merge_all([other])
+
+    def merge_all(self, others: Sequence[Self]) -> None:
+        for place, statistic in enumerate(self.statistics):
+            statistic.merge_all([other.statistics[place] for other in others])
+        self._counts = list(map(sum, zip(self._counts, *[other._counts for other in others], strict=True)))
 
     def counts(self) -> list[int]:
         return list(self._counts)

@@ -9,7 +9,7 @@ import numpy as np
 from streameval.aliases import Array, Data
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import ANY, FINITE, PROBABILITY, ZERO_OR_ONE, Domain
+from streameval.inputs.domains import ANY, FINITE, PROBABILITY, ZERO_OR_ONE, Domain, Matrices
 from streameval.inputs.labels import Task
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
@@ -20,7 +20,7 @@ IGNORED = 2  # stands in multilabel truth for a label that is ignored
 
 def swap_hint(truth: Column, pred: Column) -> str:
     """What to add when truth is refused, if it looks more like scores than the prediction does."""
-    if truth.values.dtype.kind != "f" or not truth.values.size:
+    if truth.values.dtype.kind != "f" or not truth.values.size or not pred.values.size:
         return ""
     return SWAPPED if pred.values.dtype.kind != "f" or float(pred.values.flat[0]).is_integer() else ""
 
@@ -104,6 +104,10 @@ def _keep_bad(values: Array, domain: Domain, decisions: Array) -> Array:
 @dataclass(frozen=True, kw_only=True)
 class Multilabel(Binary):
     """The same as (rows, labels) arrays. Truth is uint8, with `IGNORED` where it was `ignore_index`."""
+
+    def matrices(self) -> Matrices | None:
+        last = self.task.class_axis in (None, 1, -1)
+        return Matrices(len(self.task.classes), True, ZERO_OR_ONE, self._domain) if last else None
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         truth, pred = to_column(y_true, "y_true"), to_column(y_pred, "y_pred")

@@ -33,6 +33,8 @@ class ClassScores:
         if values.dtype.kind != "f":
             values = values.astype(np.float64)
         self._blocks: Any = values.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
+        if self._blocks.shape[2] == 1:
+            self._rows = self._blocks[:, :, 0]
 
     @functools.cached_property
     def _rows(self) -> Any:
@@ -52,7 +54,7 @@ class ClassScores:
             winners = self._rows.argmax(axis=1)
             return winners, self.at(winners)
         winners, scores = np.empty(blocks * run, np.int32), np.empty(blocks * run, self._blocks.dtype)
-        (_best_of_rows if run == 1 else _best_of_planes)(self._blocks, winners, scores)
+        (_best_of_rows if run == 1 else _best_of_planes)[scores.dtype,](self._blocks, winners, scores)
         return winners, scores
 
     def at(self, classes: Array) -> Array:
@@ -61,19 +63,19 @@ class ClassScores:
     def rank(self, scores: Array) -> tuple[Array, Array]:
         """How many of the row's scores are above `scores`, and how many equal it; NaN if any is."""
         out = np.empty((2, len(scores)))
-        _rank(self._rows, scores, out)
+        _rank[scores.dtype,](self._rows, scores, out)
         return out[0], out[1]
 
     def probability_sums(self) -> tuple[Array, Array]:
         """The sum of the row and of its squares. The first is infinite if a value is outside [0, 1]."""
         out = np.empty((2, len(self._rows)))
-        _probability_sums(self._rows, out)
+        _probability_sums[self._rows.dtype,](self._rows, out)
         return out[0], out[1]
 
     def exponential_sums(self, top: Array) -> tuple[Array, Array]:
         """The sums of exp(score - top) and of its square."""
         out = np.empty((2, len(top)))
-        _exponential_sums(self._rows, top, out)
+        _exponential_sums[top.dtype,](self._rows, top, out)
         return out[0], out[1]
 
     def _host(self, values: Any) -> Array:
@@ -159,12 +161,12 @@ def _best_of_planes(blocks: Array, winners: Array, scores: Array) -> None:
 def _rank(rows: Array, scores: Array, out: FloatArray) -> None:
     for i in range(len(rows)):
         row, own = rows[i], scores[i]
-        above, equal, missing = 0, 0, False
+        above = equal = below = 0
         for c in range(len(row)):
             above += row[c] > own
             equal += row[c] == own
-            missing |= row[c] != row[c]
-        out[0, i], out[1, i] = np.nan if missing else above, equal
+            below += row[c] < own
+        out[0, i], out[1, i] = above if above + equal + below == len(row) else np.nan, equal
 
 
 @reordered

@@ -10,8 +10,9 @@ import numpy as np
 
 from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
-from streameval.inputs.containers import library_of, to_column
-from streameval.inputs.domains import NOT_NEGATIVE
+from streameval.inputs.class_scores import ClassScores
+from streameval.inputs.containers import Column, library_of, to_column
+from streameval.inputs.domains import ANY, NOT_NEGATIVE
 from streameval.jit import DTYPES
 
 _NOT_PLAIN = np.empty((0, 0, 0), dtype=object)
@@ -54,6 +55,12 @@ class _Views(dict[type, Callable[[Any], Array]]):
 
 
 VIEWS = _Views({np.ndarray: lambda array: array})
+
+
+def best_classes(scores: Array) -> Array:
+    """The class with the highest score in each row, unless a score is missing."""
+    winners, top = ClassScores(Column("y_pred", scores), 1).best()
+    return winners if ANY.holds(top) else _NOT_PLAIN
 
 
 def flattened(truth: Array, pred: Array) -> tuple[Array, Array]:

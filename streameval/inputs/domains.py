@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, BoolArray
-from streameval.jit import Kernel, helper
+from streameval.jit import DTYPES, Kernel, helper
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +40,39 @@ PROBABILITY = Domain(0.0, 1.0)
 ZERO_OR_ONE = Domain(0.0, 1.0, whole=True)
 
 
+@dataclass(frozen=True, slots=True)
+class Matrices:
+    """Batches whose `y_pred` is (rows, width), which a reader is certain to take inside these domains."""
+
+    width: int
+    wide_truth: bool
+    truth: Domain
+    pred: Domain
+    adds_up: float = 0.0  # unless 0, how close to 1 each row of `y_pred` must add up
+
+    def __and__(self, other: "Matrices | None") -> "Matrices | None":
+        if other is None or (self.width, self.wide_truth) != (other.width, other.wide_truth):
+            return None
+        adds_up = max(self.adds_up, other.adds_up)
+        return Matrices(self.width, self.wide_truth, self.truth & other.truth, self.pred & other.pred, adds_up)
+
+    def fit(self, truth: Array, pred: Array) -> bool:
+        shapes = pred.shape[1:] == (self.width,) and truth.shape == pred.shape[: 1 + self.wide_truth]
+        return shapes and truth.dtype in DTYPES and pred.dtype.kind == "f" and pred.dtype in DTYPES
+
+
 @helper
 def all_inside(values: Array, low: float, high: float, whole: bool) -> bool:
-    inside = True
-    for i in range(len(values)):
-        value = np.float64(values[i])
-        inside &= (value >= low) & (value <= high) & ((not whole) | (np.floor(value) == value))
-    return inside
+    outside = 0
+    if whole:
+        for i in range(len(values)):
+            value = np.float64(values[i])
+            outside += not ((value >= low) & (value <= high) & (np.floor(value) == value))
+    else:
+        for i in range(len(values)):
+            value = np.float64(values[i])
+            outside += not ((value >= low) & (value <= high))
+    return outside == 0
 
 
 @Kernel

@@ -1,5 +1,6 @@
 """The reader for multiclass tasks. It reduces each row of class scores to what its statistic wants."""
 
+import functools
 import sys
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,7 @@ from streameval.errors import InputError
 from streameval.inputs.binary import NEEDS_PROBABILITIES, SWAPPED, class_axis, swap_hint
 from streameval.inputs.class_scores import ClassScores, DeviceScores, log_odds, on_accelerator
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import ANY, FINITE, Domain
+from streameval.inputs.domains import ANY, FINITE, PROBABILITY, Domain, Matrices
 from streameval.inputs.labels import Task
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
@@ -39,6 +40,15 @@ class Multiclass(Reader):
         plain = self.wants == "label" and numbering.identity and self.task.ignored_class is None
         return (numbering.domain, numbering.domain) if plain else None
 
+    def matrices(self) -> Matrices | None:
+        task = self.task
+        if not task.numbering.identity or task.class_axis not in (None, 1, -1):
+            return None
+        if task.from_logits or self.wants in ("label", "top_k"):
+            return Matrices(len(task.classes), False, task.numbering.domain, FINITE)
+        adds_up = 0.0 if self.wants == "scores" else SUM_TOLERANCE / 2  # clear of the limit, whatever the rounding
+        return Matrices(len(task.classes), False, task.numbering.domain, PROBABILITY, adds_up)
+
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         task, truth = self.task, to_column(y_true, "y_true")
         shape = truth.values.shape
@@ -60,11 +70,17 @@ class Multiclass(Reader):
         scores = DeviceScores(y_pred, axis) if remote else ClassScores(pred, axis)
         if pred.hidden is not None:
             dropped = either(dropped, pred.hidden.any(axis=axis).ravel())
-        with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for the sieve to find
-            fields = self._reduce(scores, labels, pred)
+        if self.wants == "label":
+            winners, top = scores.best()
+            fields = [self._field(scores, pred, winners if ANY.holds(top) else np.where(top != top, np.nan, winners))]
+        else:
+            with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for the sieve to find
+                fields = self._reduce(scores, labels, pred)
         return Layout(given[:axis] + given[axis + 1 :], [labels, *fields], dropped)
 
     def _axis(self, shape: Shape, given: Shape) -> int:
+        if len(shape) == 1 and given == (*shape, len(self.task.classes)) and self.task.class_axis is None:
+            return 1
         fitting = [axis for axis in range(len(given)) if pair_up(shape, given[:axis] + given[axis + 1 :])]
         shapes = f"y_true has shape {shape} and y_pred has shape {given}"
         if len(shape) == len(given) + 1 and len(self.task.classes) in shape[1:]:
@@ -73,15 +89,11 @@ class Multiclass(Reader):
             raise InputError(f"{shapes}. Give one label, or one row of class scores, for each truth.")
         return class_axis(self.task, given, fitting, shapes)
 
+    def _field(self, scores: ClassScores, pred: Column, values: Array, domain: Domain = ANY, advice: str = "") -> Field:
+        return Field(pred, values, domain, advice, lambda row: self._describe(scores.row(row)))
+
     def _reduce(self, scores: ClassScores, labels: Field, pred: Column) -> list[Field]:
-        logits = self.task.from_logits
-
-        def field(values: Array, domain: Domain, advice: str = "") -> Field:
-            return Field(pred, values, domain, advice, lambda row: self._describe(scores.row(row)))
-
-        if self.wants == "label":
-            winners, top = scores.best()
-            return [field(winners if ANY.holds(top) else np.where(np.isnan(top), np.nan, winners), ANY)]
+        logits, field = self.task.from_logits, functools.partial(self._field, scores, pred)
         if self.wants == "top_k":
             above, equal = scores.rank(scores.at(_indices(labels)))
             return [field(np.clip((self.k - above) / equal, 0, 1), ANY)]
@@ -133,4 +145,5 @@ class Multiclass(Reader):
 def _indices(labels: Field) -> Array:
     """Class numbers that are safe to index with. The rows where they had to be made up are dropped or refused."""
     values = labels.values
-    return (values if labels.domain.holds(values) else np.where(labels.domain.outside(values), 0, values)).astype(int)
+    safe = values if labels.domain.holds(values) else np.where(labels.domain.outside(values), 0, values)
+    return safe.astype(np.intp, copy=False)

@@ -8,7 +8,7 @@ import numpy as np
 from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import ANY, FINITE, Domain
+from streameval.inputs.domains import ANY, FINITE, Domain, Matrices
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
 _FINITE = "Values must be finite"
@@ -44,6 +44,9 @@ class Targets(Reader):
     def direct(self) -> tuple[Domain, Domain] | None:
         return None if self.outputs else (self.domain, self.domain)
 
+    def matrices(self) -> Matrices | None:
+        return Matrices(self.outputs, True, self.domain, self.domain) if self.outputs else None
+
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         columns = to_column(y_true, "y_true"), to_column(y_pred, "y_pred")
         shape, other = (column.values.shape for column in columns)
@@ -66,6 +69,9 @@ class Derived(Targets):
     function: Callable[[FloatArray, FloatArray], Data]
 
     def direct(self) -> None:
+        return None
+
+    def matrices(self) -> None:
         return None
 
     def finish(self, *values: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 from streameval.aliases import Array, BoolArray, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import NOT_NEGATIVE, ZERO_OR_ONE, Domain
+from streameval.inputs.domains import NOT_NEGATIVE, ZERO_OR_ONE, Domain, Matrices
 
 Shape = tuple[int, ...]
 
@@ -138,6 +138,10 @@ class Reader(ABC):
 
     def direct(self) -> tuple[Domain, Domain] | None:
         """The domains inside which two plain vectors may skip `read`, if there are any."""
+        return None
+
+    def matrices(self) -> Matrices | None:
+        """The 2-D batches that may wait for `read`, since it cannot refuse them, if there are any."""
         return None
 
     def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field] = ()) -> Rows:

@@ -161,7 +161,7 @@ class MCC(Decided[float]):
     _multilabel = False
 
     def _formula(self, *statistics: Any) -> float:
-        if not any(statistics[0].right_and_wrong()):
+        if statistics[0].is_empty():
             return self._undefined()
         c = _shares(statistics[0].counts())
         actual, predicted = c.tp + c.fn, c.tp + c.fp

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 DEFAULT_BINS = 16384
 _BINS_IN_ALL = 1 << 21  # the classes of one task share these by default, which keeps 1,000 of them under 256 MB
+_POOLED_PER_CLASS = 4096  # by default; the classes' tables then fit the processor's cache together
 
 
 class HistogramOptions(TaskOptions, total=False):
@@ -54,7 +55,8 @@ class Ranked(Classification[R]):
         bins = default if max_bins is None else check.whole("max_bins", max_bins, 1, 1 << 26)
         self.max_bins = None if exact or bins == default else bins
         reader = self._per_row("scores") if self._task.kind == "multiclass" else self._per_label("score")
-        spec = HistogramSpec(reader, None if exact else bins)
+        pooled = _POOLED_PER_CLASS if parts > 2 and bins == default else bins
+        spec = HistogramSpec(reader, None if exact else bins, pooled)
         self._uses(spec if self._task.kind == "binary" else PerClassSpec(reader, spec, parts))
 
     def _pools_classes(self) -> bool:

@@ -84,17 +84,16 @@ class CountsMetric(Classification[Any], Estimate[Any]):
         if self.average == "auto" and math.isfinite(values[0]) and counts.tp[0] + counts.tn[0] > 0:
             return float(values[0])
         unknown = ~np.isfinite(values)
-        if not any(statistics[0].right_and_wrong()):
+        if statistics[0].is_empty():
             values = np.full(max(len(values), 1), self._undefined(NO_ROWS))
         elif self.average in ("macro", "weighted"):
             values[unknown] = 0.0 if self.zero_division == "warn" else self.zero_division
-            known = ~np.isnan(values)
-            support = (counts.tp + counts.fn)[known]
-            if not known.any():
-                return self._undefined(f"{self._why_undefined}, for every class")
-            return float(
-                np.average(values[known], weights=support if self.average != "macro" and support.any() else None)
-            )
+            known = values == values
+            weights = (counts.tp + counts.fn) * known if self.average == "weighted" else known
+            weights = weights if weights.any() else known
+            if total := weights.sum():
+                return float(values[known] @ weights[known] / total)
+            return self._undefined(f"{self._why_undefined}, for every class")
         elif self.average is None and self._task.ignored_class is not None and self._task.kind != "multilabel":
             unknown[self._task.ignored_class] = False
             self._fill(values, unknown)

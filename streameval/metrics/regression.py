@@ -64,7 +64,7 @@ class Regression(Metric[Any]):
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
 
     def _moments(self, reader: Targets, quantity: Quantity, parameter: float = 0.0) -> MomentsSpec:
-        checks_itself = reader.domain is FINITE and not reader.outputs
+        checks_itself = reader.domain is FINITE and not reader.outputs and quantity != Quantity.TRUTH
         return MomentsSpec(reader, quantity, parameter, checks_itself, outputs=self._outputs)
 
     def _combine(self, values: FloatArray) -> Any:

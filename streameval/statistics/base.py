@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
@@ -26,6 +27,10 @@ class Statistic(ABC):
     @abstractmethod
     def merge(self, other: Self) -> None:
         """Add `other`, keeping none of its memory. It cannot fail."""
+
+    def merge_all(self, others: Sequence[Self]) -> None:
+        for other in others:
+            self.merge(other)
 
     @abstractmethod
     def scale(self, factor: float) -> None:

@@ -73,12 +73,9 @@ class ClassConfusion(Confusion):
         return add(truth, pred, weight, self.sums) > 0  # type: ignore[no-any-return]
 
     def counts(self) -> Counts:
-        tp, fn, fp = self.table().T
-        support = tp + fn
-        others = np.zeros(len(support))  # summed from both ends, as subtracting from the total would cancel
-        others[1:] = np.cumsum(support[:-1])
-        others[:-1] += np.cumsum(support[:0:-1])[::-1]
-        return Counts(tp, fp, fn, np.maximum(others - fp, 0))
+        counts = np.empty((4, self.shape[0]))
+        _against_the_rest[()](self.sums, counts)
+        return Counts(counts[0], counts[1], counts[2], counts[3])
 
 
 class MatrixConfusion(Sums):
@@ -223,3 +220,16 @@ def _add_labels(truth: Array, pred: Array, weight: Any, block: FloatArray, sums:
         for j in range(labels):
             for cell in range(4):
                 add_at(sums, 4 * j + cell, block[cell, j])
+
+
+@Kernel
+def _against_the_rest(sums: FloatArray, counts: FloatArray) -> None:
+    tp, fp, fn, tn = counts[0], counts[1], counts[2], counts[3]
+    before = after = 0.0  # the other classes are summed from both ends, as subtracting from the total would cancel
+    for c in range(len(tp)):
+        tp[c], fn[c] = sums[0, 3 * c] + sums[1, 3 * c], sums[0, 3 * c + 1] + sums[1, 3 * c + 1]
+        fp[c], tn[c] = sums[0, 3 * c + 2] + sums[1, 3 * c + 2], before
+        before += tp[c] + fn[c]
+    for c in range(len(tp) - 1, -1, -1):
+        tn[c] = max(tn[c] + after - fp[c], 0.0)
+        after += tp[c] + fn[c]

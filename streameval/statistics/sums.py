@@ -25,6 +25,9 @@ class Sums(Statistic):
         table: FloatArray = (self.sums[0] + self.sums[1]).reshape(self.shape)
         return table
 
+    def is_empty(self) -> bool:
+        return not self.sums[0].any()
+
     def merge(self, other: Self) -> None:
         _merge(self.sums, other.sums)
 

@@ -5,6 +5,7 @@ ones is stretched over them, so cells nest or lie apart and the list is sorted b
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,12 @@ def is_exact(cells: FloatArray) -> bool:
     return bool((cells[:, LOW] == cells[:, HIGH]).all())
 
 
-def join(first: FloatArray, second: FloatArray, max_bins: int | None) -> FloatArray:
-    """One list from two, in new memory, pooled if it is longer than `max_bins` or has pooled cells already."""
+def join(first: FloatArray, second: FloatArray, most: int | None, max_bins: int) -> FloatArray:
+    """One list from two, in new memory, pooled to `max_bins` if it is longer than `most` or partly pooled."""
     size = len(first) + len(second)
     cells, starts, depths = np.empty((size, 4)), np.empty(size, np.int64), np.empty(size, np.uint8)
     count, pooled = _union(first, second, cells, starts, depths)
-    if max_bins is None or (count <= max_bins and not pooled):
+    if most is None or (count <= most and not pooled):
         return _trimmed(cells, count)
 
     cells, starts, depths = cells[:count], starts[:count], depths[:count]
@@ -68,6 +69,14 @@ def join(first: FloatArray, second: FloatArray, max_bins: int | None) -> FloatAr
     while (kept := _pool(cells, starts, depths, above, widest, share, floor, stack, around, out)) < 0:
         share *= 1.25
     return out[:kept].copy()
+
+
+def join_all(lists: Sequence[FloatArray], max_bins: int) -> FloatArray:
+    """One list from any number, for `join` to finish. It is pooled on the way only where it grows long."""
+    if len(lists) <= 1:
+        return lists[0] if lists else NO_CELLS
+    first, second = join_all(lists[: len(lists) // 2], max_bins), join_all(lists[len(lists) // 2 :], max_bins)
+    return join(first, second, max_bins if len(first) + len(second) > 4 * max_bins else None, max_bins)
 
 
 def limits(cells: FloatArray, max_bins: int) -> FloatArray:

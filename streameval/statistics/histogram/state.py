@@ -1,6 +1,7 @@
 """The score histogram as a statistic."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,14 +20,14 @@ _NO_ROOM, _NO_LIMITS = np.empty((1, 0)), np.empty(0)
 class Histogram(Statistic):
     """Sorted cells, and the rows that wait to join them.
 
-    Waiting rows join when there are enough of them and at no other time: a read pools a copy. So the state depends on
-    the order of the rows alone, not on where batches end or when it was read or saved.
+    Waiting rows join when there are enough of them and at no other time: a read works on a copy. So the state depends
+    on the order of the rows alone, not on where batches end or when it was read or saved.
     """
 
     checks_itself = True
 
-    def __init__(self, max_bins: int | None) -> None:
-        self._max_bins = max_bins
+    def __init__(self, spec: "HistogramSpec") -> None:
+        self._spec, self._max_bins = spec, spec.max_bins
         self._cells = NO_CELLS
         self._limits: FloatArray | None = _NO_LIMITS  # what each cell may grow to; None until a row needs to know
         self._waiting = _NO_ROOM
@@ -64,7 +65,7 @@ class Histogram(Statistic):
         if view is None:
             if self._max_bins is None:
                 self._settle()
-            view = self._joined() if self._waiting_count() else self._cells
+            view = self._joined(pool=self._is_pooled()) if self._waiting_count() else self._cells
             self._view = view if keep else None
         return view
 
@@ -73,18 +74,41 @@ class Histogram(Statistic):
         return float(self._cursor[2])
 
     def merge(self, other: Self) -> None:
-        theirs = other._tallied() if other._max_bins is None else other.cells(keep=False)
-        if self._max_bins is None:
-            for cells in (other._cells, *other._merged, theirs):
-                self._push(cells.copy())
-        elif len(theirs):
-            mine = self.cells()
-            if len(mine):
-                self._replace(pooling.join(mine, theirs, self._max_bins))
-            else:
-                self._replace(theirs.copy())  # pooling them once more would change them
-        self._cursor[2] += other._cursor[2]
-        self._view = None
+        self.merge_all([other])
+
+    def merge_all(self, others: Sequence[Self]) -> None:
+        """Sorts all the waiting rows together. Many others are a window, made to be read, so more rows may wait."""
+        parts = [part for part in (self, *others) if len(part._cells) or part._merged or part._waiting_count()]
+        squares = self._cursor[2] + sum(other._cursor[2] for other in others)
+        if len(parts) == 1 and parts[0] is not self:
+            vars(self).update(vars(parts[0].copy()))
+        elif len(parts) > 1:
+            lists = [
+                cells
+                for part in parts
+                for cells in (part._cells, *part._merged)
+                if len(cells) and (part is not self or self._max_bins)
+            ]
+            self._gather([part._sides() for part in parts])
+            self._narrow = all(part._narrow for part in parts)
+            if self._max_bins is None:
+                for cells in lists:
+                    self._push(cells.copy())
+                if self._waiting_count() > 1 << 16:  # or every later merge would copy them again
+                    self._push(self._tallied())
+                    self._replace(self._cells)
+            elif lists or self._waiting_count() > self._capacity() * min(len(others), 8):
+                self._replace(self._joined(True, pooling.join_all(lists, self._max_bins)))
+        self._cursor[2], self._view = squares, None
+
+    def _gather(self, sides: list[tuple[FloatArray, FloatArray]]) -> None:
+        """Make these the waiting rows."""
+        blocks = [negatives for negatives, _ in sides] + [positives for _, positives in sides]
+        if any(len(block) > 1 for block in blocks):
+            blocks = [block if len(block) > 1 else np.vstack([block, np.ones_like(block)]) for block in blocks]
+        self._waiting = np.concatenate(blocks, axis=1)
+        self._cursor[0] = sum(negatives.shape[1] for negatives, _ in sides)
+        self._cursor[1] = self._waiting.shape[1] - self._cursor[0]
 
     def scale(self, factor: float) -> None:
         self._begin_weights()
@@ -102,7 +126,7 @@ class Histogram(Statistic):
             self._replace(cells[cells[:, NEGATIVE:].any(axis=1)])
 
     def dump(self) -> Tree:
-        if self._max_bins is None:
+        if self._max_bins is None or self._waiting_count() > self._capacity():
             self._settle()
         exact = pooling.is_exact(self._cells)
         negatives, positives = self._sorted_sides()
@@ -139,7 +163,7 @@ class Histogram(Statistic):
         self._cursor[:] = negatives.shape[1], self._waiting.shape[1] - negatives.shape[1], squares
 
     def copy(self) -> Self:
-        twin = type(self)(self._max_bins)
+        twin = type(self)(self._spec)
         twin._cells, twin._limits, twin._cursor = self._cells.copy(), self._limits, self._cursor.copy()
         twin._waiting, twin._merged, twin._table = np.hstack(self._sides()), list(self._merged), None
         twin._view, twin._narrow = None if self._view is self._cells else self._view, self._narrow
@@ -151,6 +175,9 @@ class Histogram(Statistic):
         if self._max_bins is None:
             return max(1 << 23, len(self._cells))
         return max(2 * self._max_bins // len(self._waiting), 64)
+
+    def _is_pooled(self) -> bool:
+        return self._max_bins is not None and len(self._cells) > 0 and not pooling.is_exact(self._cells)
 
     def _waiting_count(self) -> int:
         return int(self._cursor[0] + self._cursor[1])
@@ -180,15 +207,19 @@ class Histogram(Statistic):
         positives.sort()
         return pooling.tally(negatives, positives, None, None)
 
-    def _joined(self) -> FloatArray:
-        new = self._tallied()
-        if not len(self._cells) and len(new) <= (self._max_bins or len(new)):
+    def _pooled_bins(self) -> int:
+        return min(self._max_bins or 0, self._spec.pooled_bins)
+
+    def _joined(self, pool: bool, cells: FloatArray | None = None) -> FloatArray:
+        """The cells, its own unless others are given, with the waiting rows."""
+        cells, new, most = self._cells if cells is None else cells, self._tallied(), self._max_bins if pool else None
+        if not len(cells) and len(new) <= (most or len(new)):
             return new
-        return pooling.join(self._cells, new, self._max_bins)
+        return pooling.join(cells, new, most, self._pooled_bins())
 
     def _settle(self) -> None:
         if self._waiting_count():
-            self._replace(self._joined())
+            self._replace(self._joined(pool=True))
         if self._merged:
             merged, self._merged = self._merged, []
             self._replace(functools.reduce(_exact_join, reversed(merged), self._cells))
@@ -208,7 +239,7 @@ class Histogram(Statistic):
     def _open_cells(self) -> Array:
         """Make the directory. Without `max_bins` there is none: sorting is faster than searching every score."""
         if self._limits is None:
-            self._limits = _NO_LIMITS if self._max_bins is None else pooling.limits(self._cells, self._max_bins)
+            self._limits = _NO_LIMITS if self._max_bins is None else pooling.limits(self._cells, self._pooled_bins())
         self._table = directory.build(self._cells, self._limits)
         return self._table
 
@@ -223,7 +254,7 @@ class Histogram(Statistic):
             # than pooling. It is done at fixed counts, whatever the batches.
             steps = [capacity >> shift for shift in range(5, -1, -1)]
             if waiting in steps and waiting > self._raised_at:
-                self._limits, self._raised_at = pooling.limits(self._cells, self._max_bins), waiting
+                self._limits, self._raised_at = pooling.limits(self._cells, self._pooled_bins()), waiting
             self._resize(len(self._waiting), next(step for step in steps if step > waiting))
 
     def _begin_weights(self) -> None:
@@ -240,12 +271,13 @@ class Histogram(Statistic):
 
 
 def _exact_join(first: FloatArray, second: FloatArray) -> FloatArray:
-    return pooling.join(first, second, None)
+    return pooling.join(first, second, None, 0)
 
 
 @dataclass(frozen=True)
 class HistogramSpec(Spec[Histogram]):
     max_bins: int | None  # None keeps every distinct score
+    pooled_bins: int = 1 << 26  # once scores are pooled, at most this many cells are kept, if it is the fewer
 
     def create(self) -> Histogram:
-        return Histogram(self.max_bins)
+        return Histogram(self)
