@@ -39,9 +39,9 @@ def stream(make: Callable[[], Any], pairs: Sequence[tuple[Any, ...]], third: str
 
 
 def best_time(work: Work, budget: float = 1.0) -> tuple[float, Any]:
-    """The fastest of two runs or more, so that no library pays for its first call."""
+    """The fastest of several runs (two, if they are slow), so that no library pays for its first calls."""
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 200):
+    while len(times) < 2 + (sum(times) < 5) or (sum(times[1:]) < budget and len(times) < 200):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

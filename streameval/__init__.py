@@ -18,6 +18,7 @@ from streameval.metrics.agreement import (
     TopKAccuracy,
 )
 from streameval.metrics.decomposition import MISE, BiasVariance, PointwiseBiasVariance
+from streameval.metrics.means import Mean, MeanMetric
 from streameval.metrics.probability import Brier, CalibrationCurve, CalibrationError, LogLoss, Perplexity
 from streameval.metrics.ranking import AUROC, KS, AveragePrecision
 from streameval.metrics.ratios import (
@@ -39,9 +40,7 @@ from streameval.metrics.regression import (
     RMSE,
     ExplainedVariance,
     MaxError,
-    Mean,
     MeanError,
-    MeanMetric,
     Pearson,
     PinballLoss,
 )

@@ -1,6 +1,5 @@
 """One result for each group of rows."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -55,7 +54,7 @@ class Groups(State):
         if not len(rows):
             return
         slots = self._slots_of(rows.tags[0].astype(np.intp, copy=False), rows.keys)
-        rows = dataclasses.replace(rows, tags=(slots,), keys=())
+        rows = Rows(rows.truth, rows.pred, rows.weight, (slots,))
         self._held_bytes += rows.truth.nbytes + rows.pred.nbytes + 400
         if self._held_bytes < min(_BYTES_PER_GROUP * len(self._slots), _MOST_BYTES):
             self._held[reader].append(rows.map(np.copy))

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
-from streameval.core.engine import Engine, Metric
+from streameval.core.engine import Engine
+from streameval.core.metric import Metric
 from streameval.core.state import Plan, Tally
 from streameval.errors import InputError
 from streameval.metrics.agreement import Accuracy

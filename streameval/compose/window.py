@@ -39,6 +39,11 @@ class Panes:
         panes = np.floor(seconds / self.step)
         return panes - (panes * self.step > seconds)  # the division can round up to the next pane
 
+    def at(self, seconds: float) -> int:
+        """The same for one finite time, many times faster."""
+        pane = math.floor(seconds / self.step)
+        return pane - (pane * self.step > seconds)
+
 
 class PaneStates(State):
     """A state for each pane. A read merges them, and nothing is ever subtracted."""
@@ -62,11 +67,14 @@ class PaneStates(State):
 
     def admit(self, batch: Batch) -> None:
         if batch[0].keys:  # only groups have a limit
-            inner = [rows.untagged() for rows in batch]
-            for pane in {pane for rows in batch for pane in np.unique(self._cut.of(rows.tags[0])).tolist()}:
-                if pane in self.panes:
-                    self.panes[pane].admit(inner)
+            inner, seconds = [rows.untagged() for rows in batch], np.concatenate([rows.tags[0] for rows in batch])
             self._template._blank().admit(inner)
+            for pane in (
+                self.panes.irange(self._cut.at(float(seconds.min())), self._cut.at(float(seconds.max())))
+                if len(seconds)
+                else ()
+            ):
+                self.panes[pane].admit(inner)
 
     def add(self, reader: int, rows: Rows) -> None:
         if not len(rows):
@@ -127,7 +135,9 @@ class PaneStates(State):
 
     def _evict(self) -> float:
         """Drop old panes, and return the oldest that may stay. A row ahead of the clock pushes none out early."""
-        oldest = max(self._cut.of(min(self.newest, self._clock())) - self._cut.count, self.forgotten) + 1
+        if self.newest == -math.inf:
+            return self.newest
+        oldest = max(self._cut.at(min(self.newest, self._clock())) - self._cut.count, self.forgotten) + 1
         while self.panes and self.panes.peekitem(0)[0] < oldest:
             self.forgotten = max(self.forgotten, self.panes.popitem(0)[0])
         return float(oldest)

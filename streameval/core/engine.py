@@ -1,10 +1,8 @@
-"""Metrics: formulas over statistics, and the update that feeds them."""
+"""The update that feeds statistics, for a lone metric or a set."""
 
-import re
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from sys import maxsize, modules
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Sequence
+from sys import modules
+from typing import Any, Self, TypeVar
 
 from numpy import ndarray
 
@@ -12,16 +10,12 @@ from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
 from streameval.core.eager import TRACER, call_untraced, tracing
 from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, USABLE, Inbox, MatrixInbox
-from streameval.core.state import Batch, Plan, State, Tally
-from streameval.errors import undefined
+from streameval.core.state import Batch, State, Tally
 from streameval.inputs.direct import VIEWS, best_classes, flattened, selected
 from streameval.inputs.rows import Field
 from streameval.jit import DTYPES
-from streameval.results import tidy
-from streameval.statistics.base import Spec
 
 R = TypeVar("R")
-NO_ROWS = "there are no rows with any weight"
 
 
 class Engine(Accumulator[R]):
@@ -131,57 +125,3 @@ class Engine(Accumulator[R]):
 
     def _blank(self) -> Tally:
         return Tally(self._plan)
-
-
-class Metric(Engine[R]):
-    """A formula over statistics. Subclasses call `_uses` in their constructor and define `_formula`."""
-
-    #: Whether `update` takes truth and prediction, as the members of a set must.
-    _paired: ClassVar[bool] = True
-    #: What the entries of an array result stand for: a column name for tidy rows, and one label each.
-    _axis: tuple[str, Sequence[Any]] = ("output", range(maxsize))
-
-    def _uses(self, *specs: Spec[Any]) -> None:
-        self._specs, self._plan = specs, Plan(specs)
-
-    @abstractmethod
-    def _formula(self, *statistics: Any) -> R: ...
-
-    @property
-    def name(self) -> str:
-        """The key under which a set or a log shows this metric, such as "average_precision"."""
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", "_", type(self).__name__).lower()
-
-    def _statistics(self, state: Tally) -> list[Any]:
-        return state.statistics if state.plan is self._plan else [state[spec] for spec in self._specs]
-
-    def _evaluate(self, state: Tally) -> R:
-        return self._formula(*self._statistics(state))
-
-    def _records(self, result: Any, name: str | None = None) -> Iterator[tidy.Record]:
-        found = tidy.records(name or self.name, result, self._axis)
-        return (record._replace(higher_is_better=self.higher_is_better) for record in found)
-
-    def _snapshot(self) -> Tally:
-        return self._current().copy(None if self._owner is None else self._plan)  # type: ignore[no-any-return]
-
-    def _count(self, state: Tally) -> int:
-        return state.counts()[state.plan.readers.index(self._plan.readers[0])]
-
-    def _undefined(self, reason: str = NO_ROWS) -> float:
-        return undefined(type(self).__name__, reason)
-
-
-class OneArray(Metric[R]):
-    """A metric of one array, with no truth beside it."""
-
-    _paired = False
-
-    def update(self, values: Data, sample_weight: Data = None, *, mask: Data = None) -> None:  # type: ignore[override]
-        """Add values of any shape, element by element."""
-        super().update(values, values, sample_weight=sample_weight, mask=mask)
-
-    def _read(  # type: ignore[override]
-        self, values: Data, sample_weight: Data = None, *, mask: Data = None, tags: Sequence[Field] = ()
-    ) -> Batch:
-        return self._plan.read(values, None, sample_weight, mask, tags)

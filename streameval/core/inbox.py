@@ -78,6 +78,8 @@ _append = Kernel(_append_rows, keeps_gil=True)
 class MatrixInbox:
     """The same for batches of rows that are vectors, such as class scores. It is only used under the lock."""
 
+    _truth: Array
+    _pred: Array
     truth_dtype = None  # so that no batch takes it for an `Inbox`
 
     def __init__(self, truth: Array, pred: Array, rule: Matrices, before: "MatrixInbox | None") -> None:

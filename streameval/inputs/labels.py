@@ -3,6 +3,7 @@
 import functools
 import math
 import numbers
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -128,8 +129,7 @@ def _classes(count: int | None, classes: Iterable[Any] | None) -> Sequence[Any]:
     names = tuple(label("classes", name) for name in classes)
     options.whole("The number of classes", len(names), 2, MAX_CLASSES)
     if len(set(names)) < len(names):
-        seen: set[Any] = set()
-        raise InputError(f"classes lists {next(n for n in names if n in seen or seen.add(n))!r} twice.")  # type: ignore[func-returns-value]
+        raise InputError(f"classes lists {Counter(names).most_common(1)[0][0]!r} twice.")
     if count is not None and count != len(names):
         raise InputError(f"num_classes={count}, but classes lists {len(names)}.")
     return range(len(names)) if all(type(name) is int and name == i for i, name in enumerate(names)) else names

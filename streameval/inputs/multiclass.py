@@ -19,6 +19,8 @@ from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_
 EPSILON = sys.float_info.epsilon
 SUM_TOLERANCE = 0.01  # a bfloat16 softmax misses 1 by up to 0.003, and rounded probabilities in a file miss it too
 
+_SCORES_NEEDED = "this metric needs one score per class. For labels, use multiclass_metrics(..., scores=False)"
+
 Wants = Literal["label", "top_k", "log_loss", "brier", "confidence", "scores"]
 
 
@@ -62,7 +64,7 @@ class Multiclass(Reader):
                 hint = ", or give one score per class" if pred.values.dtype.kind == "f" else ""
                 return Layout(shape, [labels, task.field(pred, hint)], either(dropped, hidden_rows(pred)))
             if shape != (0,):
-                raise InputError(f"y_pred has shape {given}, like y_true. This metric needs one score per class.")
+                raise InputError(f"y_pred has shape {given}, like y_true, but {_SCORES_NEEDED}.")
             given = (0, len(task.classes))
             pred.values = pred.values.reshape(given)
 

@@ -125,6 +125,7 @@ class Ensemble(Reader):
             if not pair_up(target.values.shape, (points,)):
                 raise InputError(f"{target.name} has shape {target.values.shape}. Give one value per test point.")
         given = pred.values.shape if shape else (1, *pred.values.shape)
+        given = (*given, 1) if len(given) == 1 else given
         if not points and not pred.values.size:
             given = (0, 1)
         if len(given) != 2 or given[0] != points or not given[1]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.aliases import Data, FloatArray
 from streameval.core.accumulator import Accumulator
-from streameval.core.engine import Metric
+from streameval.core.metric import Metric
 from streameval.core.state import Batch
 from streameval.errors import InputError, undefined
 from streameval.inputs.options import omits

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streameval.core.engine import Metric
+from streameval.core.metric import Metric
 from streameval.core.state import Tally
 from streameval.errors import InputError
 from streameval.inputs.options import number

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, Unpack
 
 from streameval.aliases import FloatArray
-from streameval.core.engine import NO_ROWS
+from streameval.core.metric import NO_ROWS
 from streameval.inputs import options as check
 from streameval.metrics.task import Classification, TaskOptions
 from streameval.statistics.histogram import areas

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from streameval.aliases import FloatArray
-from streameval.core.engine import NO_ROWS
+from streameval.core.metric import NO_ROWS
 from streameval.inputs import options as check
 from streameval.inputs.labels import Task
 from streameval.metrics.intervals import Estimate, wilson

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, TypedDict, TypeVar
 
-from streameval.core.engine import Metric
+from streameval.core.metric import Metric
 from streameval.errors import InputError
 from streameval.inputs import options as check
 from streameval.inputs.binary import Binary, Multilabel

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, Data, FloatArray
-from streameval.core.engine import NO_ROWS, OneArray
+from streameval.core.metric import NO_ROWS, OneArray
 from streameval.errors import InputError, undefined
 from streameval.inputs import options as check
 from streameval.inputs.regression import Unlabelled

@@ -1,6 +1,5 @@
 """The options that a monitor's database is made with, and the deadlines that follow from them."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +19,7 @@ class Settings:
     default_label: Any
 
     def pane(self, seconds: float) -> int:
-        pane = math.floor(seconds / self.cut.step)
-        return pane - (pane * self.cut.step > seconds)
+        return self.cut.at(seconds)
 
     def first_not_due(self, now: float) -> int:
         """Labels are due `label_wait` after their pane ends."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
-from streameval.inputs.binary import IGNORED, Binary, cut
+from streameval.inputs.binary import Binary, cut
 from streameval.inputs.domains import all_inside
 from streameval.inputs.multiclass import Multiclass
 from streameval.jit import DTYPES, Kernel, helper, reordered
@@ -92,7 +92,7 @@ class LabelConfusion(Confusion):
     """A table of actual by predicted for each label. One more holds the rows that are wholly right, and the others."""
 
     def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        _add_labels(truth, pred, weight, np.empty((4, truth.shape[1])), self.sums)
+        _add_labels(truth, pred, weight, np.empty(8 * self.shape[0]), self.sums)
         return True
 
     def counts(self) -> Counts:
@@ -203,23 +203,18 @@ def _add_matrix(truth: Array, pred: Array, weight: Any, classes: int, sums: Floa
 @Kernel
 def _add_labels(truth: Array, pred: Array, weight: Any, block: FloatArray, sums: FloatArray) -> None:
     labels = truth.shape[1]
-    tn, fp, fn, tp = block[0], block[1], block[2], block[3]
     for start in range(0, len(truth), _BLOCK):
-        block[:] = 0.0
+        for place in range(len(block)):
+            block[place] = 0.0
         for i in range(start, min(start + _BLOCK, len(truth))):
-            actual, flagged, w = truth[i], pred[i], weight_at(weight, i)
-            wrong = False
+            actual, flagged, w, seen = truth[i], pred[i], weight_at(weight, i), 0
             for j in range(labels):
-                cell = 2 * actual[j] + flagged[j]  # above 3 if the label is ignored
-                tn[j] += w if cell == 0 else 0.0
-                fp[j] += w if cell == 1 else 0.0
-                fn[j] += w if cell == 2 else 0.0
-                tp[j] += w if cell == 3 else 0.0
-                wrong |= (actual[j] != IGNORED) & (actual[j] != flagged[j])
-            add_at(sums, 4 * labels + wrong, w)
-        for j in range(labels):
-            for cell in range(4):
-                add_at(sums, 4 * j + cell, block[cell, j])
+                cell = (2 * actual[j] + flagged[j]) & 7  # above 3 if the label is ignored
+                block[np.uint64(8 * j + cell)] += w
+                seen |= 1 << cell
+            block[np.uint64(8 * labels + (seen & 0b110 > 0))] += w
+        for place in range(sums.shape[1]):
+            add_at(sums, place, block[place // 4 * 8 + place % 4])
 
 
 @Kernel

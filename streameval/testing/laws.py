@@ -135,7 +135,8 @@ def no_aliasing(template: Any, sample: Sample, rng: Generator) -> None:
         if isinstance(value, np.ndarray) and value.flags.writeable:
             value[...] = 7
     assert_same(plain.compute(), before, "Editing a result")
-    for make in (Accumulator.copy, copy.deepcopy, lambda source: template.empty().merge(source)):
+    makers: list[Callable[[Any], Any]] = [Accumulator.copy, copy.deepcopy, lambda other: template.empty().merge(other)]
+    for make in makers:
         source = sample.feed(template.empty())
         sample[:11].feed(make(source))
         _agree(source, expected, "Updating a copy or a merge")

@@ -158,3 +158,21 @@ def test_memory_does_not_grow_with_the_stream(accumulator):
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert max(sizes[700:]) < max(sizes[:400]) + 100_000
+
+
+def test_weights_that_decay_to_nothing_leave_a_state_that_loads():
+    rng, decayed = np.random.default_rng(0), se.Decayed(se.AUROC(max_bins=100), 1)
+    decayed.update(rng.integers(2, size=50), rng.random(50), time=0)
+    y, p = rng.integers(2, size=90), rng.random(90)
+    decayed.update(y, p, time=5000)
+    assert se.from_bytes(decayed.to_bytes()).compute() == pytest.approx(sk.roc_auc_score(y, p), rel=1e-12)
+
+
+def test_a_window_of_many_distinct_scores_saves_and_goes_on():
+    rng, window = np.random.default_rng(0), se.Window(se.AUROC(max_bins=512), 60, 1)
+    y, p = rng.integers(2, size=6000), rng.random(6000)
+    window.update(y, p, time=np.arange(6000) / 100)
+    total = window.current()
+    for held in (se.from_bytes(total.to_bytes()), total):
+        held.update(y, p)
+        assert held.bounds().low <= sk.roc_auc_score(y, p) <= held.bounds().high

@@ -111,3 +111,13 @@ assert grouped.count == many[-1].count == 120
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("bad", [[0.5, 0.5, 0.5], [np.nan, 0.5, 0.5], [1.5, -0.5, 0.0]], ids=str)
+def test_a_bad_row_is_refused_at_once_among_small_batches_that_are_gathered(bad):
+    streamed, good = se.MetricSet([se.Accuracy(num_classes=3), se.LogLoss(num_classes=3)]), [0.2, 0.3, 0.5]
+    for _ in range(10):
+        streamed.update([2, 0], [good, good])
+    with pytest.raises(se.InputError, match="in row 1"):
+        streamed.update([2, 2], [good, bad])
+    assert (streamed.count, streamed.compute()["accuracy"]) == (20, 0.5)

@@ -40,9 +40,7 @@ def queue(truth: Array, pred: Array, weight: Any, start: int, waiting: FloatArra
     """Put rows from `start` on in the waiting room until it is full. Returns where it stopped.
 
     A `start` of -1 begins a batch, which is checked first: if a row is bad, the result is -1 and nothing changes.
-
-    `waiting` has a row of scores, and one of weights if there are any. Negatives fill it from the front and positives
-    from the back. `cursor` counts both, then holds the sum of the positives' squared weights.
+    `waiting` and `cursor` are those of a `Waiting`.
     """
     if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1

@@ -51,7 +51,7 @@ def is_exact(cells: FloatArray) -> bool:
     return bool((cells[:, LOW] == cells[:, HIGH]).all())
 
 
-def join(first: FloatArray, second: FloatArray, most: int | None, max_bins: int) -> FloatArray:
+def join(first: FloatArray, second: FloatArray, most: int | None = None, max_bins: int = 0) -> FloatArray:
     """One list from two, in new memory, pooled to `max_bins` if it is longer than `most` or partly pooled."""
     size = len(first) + len(second)
     cells, starts, depths = np.empty((size, 4)), np.empty(size, np.int64), np.empty(size, np.uint8)
