@@ -36,7 +36,7 @@ def call_untraced(method: Callable[..., Any], accumulator: Any, *args: Any, **kw
 
 
 def _shield_and_call(method: Callable[..., Any], accumulator: Any, args: Any, kwargs: Any) -> Any:
-    classes: list[type] = [next(cls for cls in type(accumulator).__mro__ if cls.__name__ == "Accumulator")]
+    classes: list[Any] = [next(cls for cls in type(accumulator).__mro__ if cls.__name__ == "Accumulator")]
     for cls in classes:
         classes += [subclass for subclass in cls.__subclasses__() if subclass.__module__.startswith("streameval.")]
         for name in _ENTRY_POINTS:
