@@ -47,6 +47,8 @@ class MetricSet(Engine[Results]):
 
     def __getitem__(self, key: str) -> Any:
         """A live view of one member. It can be read, copied and saved; the set does the updating."""
+        if key not in self.metrics:
+            raise KeyError(f"{key!r} is not in this set, which has {', '.join(self.metrics)}")
         member = self.metrics[key]._twin(self._state)
         member._lock, member._owner, member._direct = self._lock, self, False
         return member

@@ -1,5 +1,6 @@
 """The contract that every metric, set, group and window keeps."""
 
+import inspect
 import os
 import weakref
 from abc import ABCMeta, abstractmethod
@@ -25,6 +26,10 @@ class _Constructed(ABCMeta):
         instance._start(instance._blank())
         instance._options = _options.record(instance, args, kwargs)
         return instance
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        return _options.signature(cls)
 
 
 class Accumulator(Generic[R], metaclass=_Constructed):
@@ -161,7 +166,8 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         self._adopt(_decode(state["streameval"], {}, like=self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        classes: dict[str, type] = {}  # pickled beside the bytes, so that a worker need not have imported them
+        # Pickled beside the bytes: the classes, so that a worker need not have imported them, and odd options.
+        classes: dict[str, Any] = {}
         return _decode, (self._encode(classes), classes)
 
     def __copy__(self) -> Self:
@@ -220,7 +226,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
             raise error(f"This {type(self).__name__} shares its state with a set. Change the set, or take a copy().")
 
     def _describe(self, *more: str) -> str:
-        defaults = _options.parameters(type(self))[1]
+        defaults = _options.defaults(self.__class__)
         changed = (item for item in self._options.items() if not _options.same(item[1], defaults.get(item[0])))
         return f"{type(self).__name__}({', '.join([*(f'{k}={_options.show(v)}' for k, v in changed), *more])})"
 

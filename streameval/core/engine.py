@@ -68,7 +68,7 @@ class Engine(Accumulator[R]):
                 if len(pred) and self._outgrown(truth, pred):
                     self._inbox = MatrixInbox(truth, pred, rule, self._close_inbox(MatrixInbox))
                 return self._offer(truth, pred)
-        if self._plan.limits is None:
+        if self._plan.limits is None or (rule is not None and truth.shape[1:] == (rule.width,)):  # perhaps one-hot
             return False
         truth, pred = flattened(truth, self._labels(truth, pred))
         if len(truth) != len(pred):

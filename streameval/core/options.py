@@ -14,28 +14,30 @@ _short.maxstring = _short.maxother = 400
 
 
 @functools.cache
-def parameters(cls: type) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """The names that a class takes by position, and the default of every name, through `**options` to its bases."""
-    positional: list[str] = []
-    defaults: dict[str, Any] = {}
+def signature(cls: Any) -> inspect.Signature:
+    """A constructor's parameters, with those that it passes to its bases through `**options` spelled out."""
+    known: dict[str, inspect.Parameter] = {}
     for depth, base in enumerate(base for base in cls.__mro__[:-1] if "__init__" in vars(base)):
         found = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
         for parameter in found:
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                defaults.setdefault(parameter.name, parameter.default)
-                if depth == 0 and parameter.kind == parameter.POSITIONAL_OR_KEYWORD:
-                    positional.append(parameter.name)
+                known.setdefault(parameter.name, parameter.replace(kind=parameter.KEYWORD_ONLY) if depth else parameter)
         if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in found):
             break
-    return tuple(positional), defaults
+    return inspect.Signature(list(known.values()))
+
+
+@functools.cache
+def defaults(cls: Any) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in signature(cls).parameters.items()}
 
 
 def record(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The options of a new instance. An attribute of the same name, or an entry in `_tidied`, wins."""
-    positional, defaults = parameters(instance.__class__)
-    given = dict(zip(positional, args, strict=False)) | kwargs
+    usual = defaults(instance.__class__)
+    given = dict(zip(usual, args, strict=False)) | kwargs
     attributes = vars(instance) | getattr(instance, "_tidied", {})
-    return {name: attributes.get(name, value) for name, value in (defaults | given).items()}
+    return {name: attributes.get(name, value) for name, value in (usual | given).items()}
 
 
 def same(first: Any, second: Any) -> bool:

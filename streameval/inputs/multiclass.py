@@ -60,6 +60,8 @@ class Multiclass(Reader):
         labels = task.field(truth, swap_hint(truth, pred))
         dropped = either(task.ignored(truth), hidden_rows(truth))
         if pair_up(shape, given):
+            if _is_one_hot(truth.values, len(task.classes)):
+                raise InputError(f"y_true has shape {shape} and is one-hot. Pass y_true.argmax(1), a label per row.")
             if self.wants == "label":
                 hint = ", or give one score per class" if pred.values.dtype.kind == "f" else ""
                 return Layout(shape, [labels, task.field(pred, hint)], either(dropped, hidden_rows(pred)))
@@ -142,6 +144,13 @@ class Multiclass(Reader):
 
     def finish(self, *values: Array) -> tuple[Array, Array]:
         return (values[0] == values[-2], values[-1]) if self.wants == "confidence" else (values[0], values[-1])
+
+
+def _is_one_hot(truth: Array, classes: int) -> bool:
+    """Such truth could pass for a grid of the labels 0 and 1. Only a very small real grid could look like it."""
+    if truth.shape[1:] != (classes,) or truth.size < 9:
+        return False
+    return bool(((truth == 1).sum(axis=1) == 1).all() and np.count_nonzero(truth) == len(truth))
 
 
 def _indices(labels: Field) -> Array:

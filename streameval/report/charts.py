@@ -76,5 +76,5 @@ def thinned(most: int, *curves: Array, keep: Sequence[int] = ()) -> Array:
 def labelled_ticks(places: Sequence[float], name: Callable[[int], str]) -> list[tuple[float, str]]:
     """The first and last of some rising places, and one between them if there is room."""
     middle = int(np.argmin(abs(np.array(places) - (places[0] + places[-1]) / 2)))
-    roomy = 0.38 < (places[middle] - places[0]) / (places[-1] - places[0] or 1) < 0.62
+    roomy = len(name(middle)) <= 10 and 0.38 < (places[middle] - places[0]) / (places[-1] - places[0] or 1) < 0.62
     return [(places[i], name(i)) for i in sorted({0, len(places) - 1, *[middle] * roomy})]

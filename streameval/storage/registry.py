@@ -31,10 +31,10 @@ def classes_in(value: Any) -> dict[str, type]:
     """The classes that an accumulator is made of, by their saved names."""
     classes: dict[str, type] = {}
     describe(value, classes)
-    return classes
+    return {name: cls for name, cls in classes.items() if not name.startswith("#")}
 
 
-def describe(value: Any, classes: dict[str, type] | None = None) -> Any:
+def describe(value: Any, classes: dict[str, Any] | None = None) -> Any:
     """An accumulator's class and options, or any option or key, as JSON values and arrays."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -61,6 +61,10 @@ def describe(value: Any, classes: dict[str, type] | None = None) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, datetime.date):
         return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
+    if classes is not None:  # for pickle, which carries the value itself
+        name = f"#{len(classes)}"
+        classes[name] = value
+        return {"beside": name}
     raise FormatError(f"Cannot save {value!r}: options and labels must be numbers, text, dates, or lists of those.")
 
 
@@ -80,6 +84,8 @@ def build(value: Any, classes: Mapping[str, type]) -> Any:
                 f"or call streameval.register(TheClass, {value['class']!r})."
             )
         return cls(**{key: build(item, classes) for key, item in value["options"].items()})
+    if "beside" in value:
+        return classes[value["beside"]]
     ((kind, content),) = value.items()
     return _PLAIN[kind](build(content, classes))
 

@@ -1,3 +1,4 @@
+import inspect
 import math
 
 import numpy as np
@@ -41,6 +42,8 @@ BATCHES = [
     (se.F1(num_classes=3), [0, 1], np.ones((2, 4)), {}, "each of the 3 classes"),
     (se.F1(num_classes=3), [0, 1], [[1, 2, 3], [1, NAN, 3]], {}, r"\(nan in column 1\) in row 1"),
     (se.F1(num_classes=3), np.zeros((2, 3)), np.ones((2, 3, 3)), {}, "class_axis="),
+    (se.F1(num_classes=3), np.eye(3, dtype=int), np.eye(3, dtype=int), {}, "one-hot"),
+    (se.F1(num_classes=3), np.eye(3), np.full((3, 3), 1 / 3), {}, "one-hot"),
     (se.AUROC(num_classes=3), [0, 1], [0, 1], {}, "one score per class"),
     (se.LogLoss(num_classes=2, from_logits=True), [0], [[INF, 1]], {}, "highest logit of inf"),
     (se.F1(num_labels=2), [[0, 1], [2, 0]], np.zeros((2, 2)), {}, "has 2 in row 1, column 0"),
@@ -88,3 +91,7 @@ def test_an_option_cannot_be_changed_afterwards():
 def test_options_that_mean_the_same_merge():
     same = [se.F1(num_classes=3), se.F1(classes=np.arange(3), average="macro"), se.F1(num_classes=np.int64(3))]
     assert repr(se.merge(same)) == "F1(average='macro', num_classes=3, count=0)"
+
+
+def test_help_shows_every_option():
+    assert {"beta", "threshold", "average", "num_classes", "nan_policy"} <= set(inspect.signature(se.FBeta).parameters)

@@ -9,6 +9,7 @@ import sys
 import time
 import tracemalloc
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -206,3 +207,11 @@ def test_version_1_states_open_with_the_values_they_were_saved_with(name):
 
 def test_every_accumulator_has_a_saved_fixture():
     assert set(CLASSES) <= set(EXPECTED)
+
+
+def test_labels_that_the_format_cannot_hold_still_pickle():
+    accuracy = se.Accuracy(classes=[Decimal("0.1"), frozenset("a")])
+    accuracy.update([frozenset("a")], [[0.2, 0.8]])
+    assert pickle.loads(pickle.dumps(accuracy)).merge(accuracy).count == 2
+    with pytest.raises(se.FormatError, match="Cannot save Decimal"):
+        accuracy.to_bytes()
