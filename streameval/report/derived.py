@@ -7,7 +7,7 @@ import numpy as np
 
 import streameval as se
 from streameval.aliases import Array
-from streameval.core.options import parameters
+from streameval.core.options import defaults
 from streameval.core.state import Tally
 from streameval.errors import quietly
 from streameval.metrics.task import Classification
@@ -21,7 +21,7 @@ def derive(metrics: Any, kind: type, task: str | None = None) -> Any:
     for member in found:
         if not isinstance(member, Classification) or task not in (None, member._task.kind):
             continue
-        options = {name: value for name, value in member._options.items() if name in parameters(kind)[1]}
+        options = {name: value for name, value in member._options.items() if name in defaults(kind)}
         try:
             wanted = kind(**options)
         except se.InputError:
