@@ -49,7 +49,9 @@ class Link:
     def connection(self) -> sqlite3.Connection:
         """The lock must be held."""
         if self._connection is None:
-            connection = sqlite3.connect(self.path or ":memory:", _WAIT, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self.path or ":memory:", timeout=_WAIT, isolation_level=None, check_same_thread=False
+            )
             try:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if self._fsync else 'NORMAL'}")
                 connection.execute("PRAGMA cache_size = -32000")

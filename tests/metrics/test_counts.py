@@ -115,7 +115,7 @@ def test_top_k_equals_scikit_learn(k, weighted):
 def test_report_equals_scikit_learn(task, weighted):
     y, p, _, labels, w = classified(task, weighted=weighted)
     report = merged_result(se.ClassificationReport(**OPTIONS[task]), y, p, sample_weight=w)
-    expected = sk.precision_recall_fscore_support(y, labels, sample_weight=w)
+    expected = sk.precision_recall_fscore_support(y, labels, sample_weight=w, average=None)
     np.testing.assert_allclose([report.precision, report.recall, report.f1, report.support], expected, 1e-12)
     for average, values in report.averages.items():
         expected = sk.precision_recall_fscore_support(y, labels, sample_weight=w, average=average)[:3]

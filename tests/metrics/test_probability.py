@@ -68,7 +68,7 @@ def test_calibration_curve_equals_scikit_learn_on_the_bin_edges_too(bins):
     y, p, *_ = classified("binary")
     edges = np.linspace(0, 1, bins + 1)
     p[: 3 * bins + 3] = np.r_[edges, np.nextafter(edges, 0), np.nextafter(edges, 1)]
-    observed, predicted = calibration.calibration_curve(y, p, n_bins=bins)
+    observed, predicted = calibration.calibration_curve(y, p, n_bins=bins, strategy="uniform")
     curve = merged_result(se.CalibrationCurve(bins), y, p)
     np.testing.assert_allclose([curve.observed, curve.predicted], [observed, predicted], 1e-12)
 

@@ -82,7 +82,7 @@ def test_exact_keeps_every_score(weighted, dtype):
     scores, w = scores.astype(dtype), rng.random(len(y)) if weighted else None
     total = families.streamed(se.binary_metrics(exact=True, from_logits=True), y, scores, w, 37)
     for key, oracle in (("auroc", sk.roc_auc_score), ("average_precision", sk.average_precision_score)):
-        assert total[key].bounds() == pytest.approx([oracle(y, scores, sample_weight=w)] * 2, rel=1e-12)
+        assert total[key].bounds() == pytest.approx([oracle(y, scores.astype(float), sample_weight=w)] * 2, rel=1e-12)
 
 
 @pytest.mark.parametrize("family", [families.calibrated, families.spike, families.overconfident_float32])
