@@ -4,6 +4,8 @@ A cell is the time of one update, with its share of the final compute, and then 
 there is one. Peers get CPU tensors. Run it again with THREADS=default to give them their threads.
 """
 
+import inspect
+import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -69,17 +71,39 @@ def cells(
     for size, count in UPDATES.items():
         size = size // CLASSES if size == 1_000_000 and task in ("multiclass", "multilabel") else size
         columns = arrays(name, task, size * count)
-        ours = run(make, prepare(size, columns), every)
-        theirs = cut(size, columns[::-1], torch.from_numpy)
-        times = [timed(peer, theirs, every) for peer in peers_of(name, task).values()] if compare else []
+        batches = prepare(size, columns)
+        ours = run(make, batches, every)
+        extras = [{key: torch.from_numpy(value) for key, value in extra.items()} for _, extra in batches if compare]
+        theirs = [
+            (args, extra) for (args, _), extra in zip(cut(size, columns[::-1], torch.from_numpy), extras, strict=False)
+        ]
+        times = [timed(peer, theirs, every) for peer in peers_of(name, task).values() if compare]
         fastest = min(filter(None, times), default=None)
         yield duration(ours) + (f", {fastest / ours:.1f}×" if fastest else "")
 
 
+class Indexing:
+    """No peer takes a mask, so its users index the batch."""
+
+    def __init__(self, peer: Any) -> None:
+        self._metric = peer()
+        self.reset, self.compute = self._metric.reset, self._metric.compute
+
+    def update(self, *args: Any, mask: Any) -> None:
+        self._metric.update(*(arg[mask] for arg in args))
+
+
 def timed(peer: Any, batches: Batches, every: bool) -> float | None:
+    if "mask" in batches[0][1]:
+        peer = partial(Indexing, peer)
+    elif "sample_weight" in batches[0][1]:
+        names = {"weight", "sample_weight"} & set(inspect.signature(peer().update).parameters)
+        if not names:
+            return None
+        batches = [(args, dict.fromkeys(names, extra["sample_weight"])) for args, extra in batches]
     try:
         return run(peer, batches, every)
-    except ValueError:  # some refuse to compute from one row
+    except (ValueError, RuntimeError):  # some refuse one row, or a batch that a mask emptied
         return None
 
 
@@ -127,7 +151,10 @@ def options() -> Iterator[tuple[str, Iterator[str]]]:
 
     rng = np.random.default_rng(1)
     for form in TYPICAL:
-        yield f"{title(*form)}, weights", cells(*form, prepare=extra("sample_weight", rng.random))
+        yield (
+            f"{title(*form)}, weights",
+            cells(*form, prepare=extra("sample_weight", partial(rng.random, dtype=np.float32))),
+        )
         yield f"{title(*form)}, mask", cells(*form, prepare=extra("mask", lambda rows: rng.random(rows) < 0.9))
         yield f"{title(*form)}, `compute()` after every update", cells(*form, every=True)
     named = partial(se.F1, pos_label="spam", neg_label="ham")
@@ -163,6 +190,7 @@ def calls() -> Iterator[tuple[str, Iterator[str]]]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     section, word = [*sys.argv[1:], "", ""][:2]
     for rows in (metrics, containers, options, calls):
         if section in ("", rows.__name__):
