@@ -13,6 +13,7 @@ import numpy as np
 
 from streameval import numerics
 from streameval.aliases import Array, Data, FloatArray
+from streameval.inputs import argmax
 from streameval.inputs.containers import Column, library_of, to_column
 from streameval.jit import Kernel, helper, reordered
 
@@ -50,15 +51,19 @@ class ClassScores:
     def best(self) -> tuple[Array, Array]:
         """The first class with the highest score, and that score; it is NaN if any of the row's is."""
         blocks, classes, run = self._blocks.shape
-        if run == 1 and classes > 24:
+        if run == 1 and classes > 24 and self._blocks.dtype == np.float64:
             winners = self._rows.argmax(axis=1)
             return winners, self.at(winners)
         winners, scores = np.empty(blocks * run, np.int32), np.empty(blocks * run, self._blocks.dtype)
-        (_best_of_rows if run == 1 else _best_of_planes)[scores.dtype,](self._blocks, winners, scores)
+        find = argmax.best_of_planes if run != 1 else argmax.best_of_long_rows if classes > 24 else argmax.best_of_rows
+        find[scores.dtype,](self._blocks, winners, scores)
         return winners, scores
 
     def at(self, classes: Array) -> Array:
-        return self._host(self._rows[np.arange(len(classes)), classes])
+        """Each row's score for its own class."""
+        scores = np.empty(len(classes), self._rows.dtype)
+        _gather[scores.dtype, classes.dtype](self._rows, classes, scores)
+        return scores
 
     def rank(self, scores: Array) -> tuple[Array, Array]:
         """How many of the row's scores are above `scores`, and how many equal it; NaN if any is."""
@@ -99,6 +104,9 @@ class DeviceScores(ClassScores):
     def best(self) -> tuple[Array, Array]:
         return self._host(self._rows.argmax(axis=1)), self._host(self._xp.amax(self._rows, axis=1))
 
+    def at(self, classes: Array) -> Array:
+        return self._host(self._rows[np.arange(len(classes)), classes])
+
     def rank(self, scores: Array) -> tuple[Array, Array]:
         rows, own = self._rows, self._beside(scores)
         above, equal, missing = (self._host(flags.sum(axis=1)) for flags in (rows > own, rows == own, rows != rows))
@@ -130,31 +138,9 @@ def log_odds(logits: Array, winners: Array) -> FloatArray:
 
 
 @Kernel
-def _best_of_rows(blocks: Array, winners: Array, scores: Array) -> None:
-    for i in range(len(blocks)):
-        winner, top, missing = 0, blocks[i, 0, 0], False
-        for c in range(1, blocks.shape[1]):
-            score = blocks[i, c, 0]
-            winner += (c - winner) * (score > top)  # not a branch: it would be unpredictable
-            top = max(top, score)
-            missing |= score != score
-        winners[i], scores[i] = winner, np.nan if missing else top
-
-
-@Kernel
-def _best_of_planes(blocks: Array, winners: Array, scores: Array) -> None:
-    run = blocks.shape[2]
-    for i in range(len(blocks)):
-        for start in range(0, run, 2048):
-            stop = min(start + 2048, run)
-            winner, top = winners[i * run + start : i * run + stop], scores[i * run + start : i * run + stop]
-            winner[:], top[:] = 0, -np.inf
-            for c in range(blocks.shape[1]):
-                plane = blocks[i, c, start:stop]
-                for j in range(len(plane)):
-                    better = (plane[j] > top[j]) | (plane[j] != plane[j])
-                    winner[j] = c if better else winner[j]
-                    top[j] = plane[j] if better else top[j]
+def _gather(rows: Array, classes: Array, scores: Array) -> None:
+    for i in range(len(rows)):
+        scores[i] = rows[i, np.uint64(classes[i])]
 
 
 @Kernel

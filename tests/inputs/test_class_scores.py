@@ -59,9 +59,10 @@ def test_truth_may_keep_its_channel_axis():
 
 @pytest.mark.parametrize("shape", [(4, 3), (4, 40), (4, 3, 5)])
 @pytest.mark.parametrize("column", [0, 1, 2])
-def test_a_nan_in_any_column_is_found(shape, column):
-    scores = np.random.default_rng(0).random(shape)
-    scores[2, column] = np.nan
+@pytest.mark.parametrize("nan", [np.float64("nan"), np.float32("nan"), -np.float32("nan")])
+def test_a_nan_in_any_column_is_found(shape, column, nan):
+    scores = np.random.default_rng(0).random(shape, nan.dtype)
+    scores[2, column] = nan
     with pytest.raises(se.InputError, match="missing value"):
         se.Accuracy(num_classes=shape[1]).update(np.zeros(scores.sum(1).shape), scores)
 
@@ -121,3 +122,12 @@ def test_a_bad_row_is_refused_at_once_among_small_batches_that_are_gathered(bad)
     with pytest.raises(se.InputError, match="in row 1"):
         streamed.update([2, 2], [good, bad])
     assert (streamed.count, streamed.compute()["accuracy"]) == (20, 0.5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 30), (2, 30), (5, 300), (403, 25), (403, 3), (9, 4, 11)])
+def test_ties_zeros_and_infinities_pick_the_class_that_argmax_picks(shape, dtype):
+    rng = np.random.default_rng(0)
+    for values in ([-np.inf, -3e38, -1, -0.0, 0.0], [-np.inf], [-np.inf, -2, -1e-45], [0, 1e-45, 2, np.inf]):
+        scores = rng.choice(values, shape).astype(dtype)
+        assert se.Accuracy(num_classes=shape[1]).step(scores.argmax(axis=1), scores) == 1
