@@ -28,6 +28,12 @@ def add_to(high: float, low: float, value: float) -> tuple[float, float]:
 
 
 @helper
+def distance(value: Any, pivot: float) -> Any:
+    """`value - pivot` in float64. As a helper of its own, it is not reordered with a sum around it."""
+    return np.float64(value) - pivot
+
+
+@helper
 def weight_at(weights: Any, i: int) -> Any:
     if weights is None:
         return 1.0

@@ -66,15 +66,12 @@ class PaneStates(State):
         return [(pane, self.panes[pane]) for pane in self.panes.irange(last - self._cut.count + 1, last)]
 
     def admit(self, batch: Batch) -> None:
-        if batch[0].keys:  # only groups have a limit
-            inner, seconds = [rows.untagged() for rows in batch], np.concatenate([rows.tags[0] for rows in batch])
-            self._template._blank().admit(inner)
-            for pane in (
-                self.panes.irange(self._cut.at(float(seconds.min())), self._cut.at(float(seconds.max())))
-                if len(seconds)
-                else ()
-            ):
-                self.panes[pane].admit(inner)
+        if not batch[0].keys or not any(map(len, batch)):  # only groups have a limit, and only rows can pass it
+            return
+        inner, seconds = [rows.untagged() for rows in batch], np.concatenate([rows.tags[0] for rows in batch])
+        self._template._blank().admit(inner)
+        for pane in self.panes.irange(self._cut.at(float(seconds.min())), self._cut.at(float(seconds.max()))):
+            self.panes[pane].admit(inner)
 
     def add(self, reader: int, rows: Rows) -> None:
         if not len(rows):

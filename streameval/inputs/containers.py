@@ -121,13 +121,13 @@ def _is_real(value: Any) -> bool:
     return isinstance(value, numbers.Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _from_codes(name: str, codes: Array, categories: list[Any]) -> Column:
     """A column from dictionary codes, in which -1 is a null."""
-    nulls = np.array([*map(_is_null, categories), True])
+    nulls = np.array([*map(is_null, categories), True])
     missing = nulls[codes] if nulls[:-1].any() or (codes.size and codes.min() < 0) else None
     if not all(null or _is_real(category) for category, null in zip(categories, nulls, strict=False)):
         return Column(name, codes, missing, categories=categories)

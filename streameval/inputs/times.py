@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval.aliases import Data
 from streameval.errors import InputError
-from streameval.inputs.containers import Column, library_of, to_column
+from streameval.inputs.containers import Column, is_null, library_of, to_column
 from streameval.inputs.domains import Domain
 from streameval.inputs.rows import Field
 
@@ -88,7 +88,7 @@ def _seconds(data: Data, name: str) -> Column:
 
 
 def _one(name: str, value: Any) -> float:
-    if value is None or type(value).__name__ == "NAType" or value != value:
+    if is_null(value):
         return math.nan
     if isinstance(value, np.datetime64):
         return int(value.astype("datetime64[us]").view(np.int64)) / 1e6

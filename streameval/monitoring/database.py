@@ -153,6 +153,11 @@ def places_of(pane: int) -> tuple[int, int]:
     return pane << PANE_SHIFT, (pane + 1 << PANE_SHIFT) - 1
 
 
+def last_place(connection: sqlite3.Connection, first: int, last: int) -> Any:
+    """The highest place in use from `first` to `last`, or None."""
+    return scalar(connection, "SELECT max(place) FROM rows WHERE place BETWEEN ? AND ?", first, last)
+
+
 def in_bulk(connection: sqlite3.Connection, query: str, columns: Sequence[Sequence[Any]], *after: Any) -> list[Any]:
     """Run a query on many rows, which stand where it has {}. That is about twice as fast as a statement per row.
 

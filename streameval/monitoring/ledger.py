@@ -10,7 +10,7 @@ import numpy as np
 
 from streameval.aliases import IntArray
 from streameval.errors import InputError
-from streameval.monitoring.database import PANE_SHIFT, Link, count_up, in_bulk, places_of, scalar, setting
+from streameval.monitoring.database import PANE_SHIFT, Link, count_up, in_bulk, last_place, places_of, scalar, setting
 from streameval.monitoring.panes import summarise, waiting_panes
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.summary import Summary
@@ -63,7 +63,7 @@ class Ledger:
             places = np.empty(len(panes), np.int64)
             for pane in np.unique(panes).tolist():
                 inside, (first, last) = panes == pane, places_of(pane)
-                used = scalar(connection, "SELECT max(place) FROM rows WHERE place BETWEEN ? AND ?", first, last)
+                used = last_place(connection, first, last)
                 start = first if used is None else used + 1
                 places[inside] = np.arange(start, start + inside.sum())
             before = connection.total_changes
@@ -127,7 +127,7 @@ class Ledger:
                     corrected.add(place >> PANE_SHIFT)
         joined = [(label, place_of[id_]) for id_, label in changed.items() if id_ in place_of]
         connection.executemany("UPDATE rows SET label = ? WHERE place = ?", joined)
-        early = [(id_, label, self._settings.pane(now)) for id_, label in changed.items() if id_ not in place_of]
+        early = [(id_, label, self._settings.cut.at(now)) for id_, label in changed.items() if id_ not in place_of]
         connection.executemany("INSERT OR REPLACE INTO early VALUES (?, ?, ?)", early)
         count_up(connection, **counts)
         return new, corrected
@@ -138,7 +138,7 @@ class Ledger:
         if unlisted:
             before = scalar(connection, "SELECT count(*) FROM groups")
             query = "INSERT INTO groups VALUES (?, ?) ON CONFLICT DO UPDATE SET pane = max(pane, excluded.pane)"
-            connection.executemany(query, [(group, self._settings.pane(now)) for group in unlisted])
+            connection.executemany(query, [(group, self._settings.cut.at(now)) for group in unlisted])
             if (total := scalar(connection, "SELECT count(*) FROM groups")) > max(self._max_groups, before):
                 raise InputError(
                     f"That would make {total:,} groups, and max_groups is {self._max_groups:,}. Group by something "
@@ -172,5 +172,5 @@ class Ledger:
                 connection.execute("DELETE FROM rows WHERE place BETWEEN ? AND ?", places_of(pane))
                 connection.execute("DELETE FROM arrivals WHERE pane = ?", (pane,))
         step, wait = settings.cut.step, settings.label_wait
-        self._tidy_until = min((settings.pane(now) + 1) * step, (settings.first_not_due(now) + 1) * step + wait)
+        self._tidy_until = min((settings.cut.at(now) + 1) * step, (settings.first_not_due(now) + 1) * step + wait)
         self._listed = {None}

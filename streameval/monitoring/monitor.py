@@ -126,7 +126,7 @@ class Monitor:
                 plain = type(when) in (float, int) and (group is None or type(group) in (str, int))
                 if plain and low <= scores <= high and 0 <= when <= min(now + self._max_ahead, _STORABLE.high):
                     text = None if group is None else values.key_text(group)
-                    if ledger.add_one(now, self._settings.pane(when), str(ids), scores, 0, text):
+                    if ledger.add_one(now, self._settings.cut.at(when), str(ids), scores, 0, text):
                         return
             names = values.identifiers(ids)
             field = times.time_field(time, lambda: now, self._max_ahead)
@@ -153,7 +153,7 @@ class Monitor:
         """The report on the window that ends with the pane holding `now`, with every label that has come so far."""
         moment, clock = self._now(now), self._now(None)
         with self._reader.transaction(write=False) as connection:
-            return self._report(connection, self._panes, self._settings.pane(moment), max(moment, clock))
+            return self._report(connection, self._panes, self._settings.cut.at(moment), max(moment, clock))
 
     def history(self) -> History:
         """A report for each past window that has predictions, by the UTC time at which it ends.
@@ -165,7 +165,7 @@ class Monitor:
         with self._reader.transaction(write=False) as connection, quietly():
             first = setting(connection, "first_kept")
             panes = {pane for (pane,) in connection.execute("SELECT pane FROM settled")}
-            panes.update(waiting_panes(connection, first, settings.pane(now)))
+            panes.update(waiting_panes(connection, first, settings.cut.at(now)))
             starts = sorted(start for start in {pane // count * count for pane in panes} if start >= first)
             reports = [self._report(connection, PaneReader(settings), start + count - 1, now) for start in starts]
         return History({report.end: report for report in reports})
@@ -181,7 +181,7 @@ class Monitor:
             raise InputError("This monitor has no alerts to check. Pass alerts=[se.Alert(...)].")
         with quietly():
             with self._reader.transaction(write=False) as connection:
-                ends = settings.pane(now), settings.first_not_due(now) - 1
+                ends = settings.cut.at(now), settings.first_not_due(now) - 1
                 current, due = (self._report(connection, self._panes, last, now) for last in ends)
             seen = [alerting.readings(rule, current, due) for rule in self._alerts]
         with self._writer.transaction(write=True) as connection:

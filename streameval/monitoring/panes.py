@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sortedcontainers import SortedDict
 
-from streameval.monitoring.database import PANE_SHIFT, in_bulk, places_of, scalar
+from streameval.monitoring.database import PANE_SHIFT, in_bulk, last_place, places_of, scalar
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.summary import COLUMNS, Summary
 
@@ -32,9 +32,7 @@ def summarise(connection: sqlite3.Connection, summary: Summary, first: int, last
 def waiting_panes(connection: sqlite3.Connection, first: int, last: int) -> dict[int, int]:
     """The panes from `first` to `last` that have rows, each with its last place."""
     found, low, high = {}, places_of(max(first, -(1 << 32)))[0], places_of(last)[1]
-    while (
-        place := scalar(connection, "SELECT max(place) FROM rows WHERE place BETWEEN ? AND ?", low, high)
-    ) is not None:
+    while (place := last_place(connection, low, high)) is not None:
         found[place >> PANE_SHIFT], high = place, places_of(place >> PANE_SHIFT)[0] - 1
     return found
 

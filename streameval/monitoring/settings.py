@@ -18,20 +18,17 @@ class Settings:
     keep: float
     default_label: Any
 
-    def pane(self, seconds: float) -> int:
-        return self.cut.at(seconds)
-
     def first_not_due(self, now: float) -> int:
         """Labels are due `label_wait` after their pane ends."""
-        return self.pane(now - self.label_wait)
+        return self.cut.at(now - self.label_wait)
 
     def first_open(self, now: float) -> int:
         """Rows stay in the database while labels may come, and while their pane is in the current window."""
-        return min(self.first_not_due(now), self.pane(now) - self.cut.count + 1)
+        return min(self.first_not_due(now), self.cut.at(now) - self.cut.count + 1)
 
     def first_kept(self, now: float) -> int:
         """A window can be reported until `keep` after all its labels are due."""
-        return self.pane(now - self.label_wait - self.keep) - self.cut.count
+        return self.cut.at(now - self.label_wait - self.keep) - self.cut.count
 
     def options(self) -> dict[str, Any]:
         times = {"duration": self.cut.duration, "step": self.cut.step, "label_wait": self.label_wait, "keep": self.keep}

@@ -7,7 +7,7 @@ import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, weight_at
+from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
@@ -53,16 +53,11 @@ class ComomentsSpec(ColumnsSpec[Comoments]):
         return Comoments(self.outputs)
 
 
-@helper
-def _offset(value: Any, pivot: float) -> Any:
-    return np.float64(value) - pivot  # aso that it is not reordered with the sum around it
-
-
 @reordered
 def _block_sums(truth: Array, pred: Array, weight: Any, start: int, y0: float, p0: float) -> tuple[float, ...]:
     mass = y = p = yy = pp = yp = 0.0
     for i in range(len(truth)):
-        w, dy, dp = weight_at(weight, start + i), _offset(truth[i], y0), _offset(pred[i], p0)
+        w, dy, dp = weight_at(weight, start + i), distance(truth[i], y0), distance(pred[i], p0)
         mass += w
         y += w * dy
         p += w * dp

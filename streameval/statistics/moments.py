@@ -12,7 +12,7 @@ from streameval import numerics
 from streameval.aliases import Array, FloatArray
 from streameval.inputs.domains import all_inside
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, weight_at
+from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
@@ -117,11 +117,6 @@ def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
     return miss * miss
 
 
-@helper
-def _offset(value: float, pivot: float) -> float:
-    return value - pivot  # aso that it is not reordered with the sum around it
-
-
 @reordered
 def _block_sums(
     kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: float
@@ -135,7 +130,7 @@ def _block_sums(
             w = weight_at(weight, start + i)
             value = value if w > 0.0 else pivot  # a row with no weight may have no value, as in MAPE
             mass += w
-        offset = _offset(value, pivot)
+        offset = distance(value, pivot)
         total += w * value
         shift += w * offset
         squares += w * offset * offset

@@ -1,4 +1,4 @@
-"""Carrying rows over to a set with more classes or fewer metrics. This is the one place that reaches into states."""
+"""Carrying rows over to a set with more classes or fewer metrics."""
 
 from collections.abc import Sequence
 from typing import Any
