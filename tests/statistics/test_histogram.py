@@ -101,6 +101,27 @@ def test_pooled_results_do_not_depend_on_batches_reads_or_saves(family):
     assert pieces.to_bytes() == whole.to_bytes()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_pooled_cells_hold_just_the_rows_given_whatever_comes_between_batches(seed):
+    rng = np.random.default_rng(seed)
+    y, scores = families.calibrated(rng, 60_000)
+    w, roc = np.ones(len(y)), se.ROCCurve(max_bins=256)
+    for number, rows in enumerate(np.split(np.arange(len(y)), 30)):
+        if number > 15 and rng.random() < 0.3:
+            w[rows] = rng.random(len(rows))
+            roc.update(y[rows], scores[rows], sample_weight=w[rows])
+        elif rng.random() < 0.2:
+            other = roc.empty()
+            other.update(y[rows], scores[rows])
+            roc = roc.merge(other) if rng.random() < 0.5 else other.merge(roc)
+        else:
+            roc.update(y[rows], scores[rows])
+    curve = roc.compute()
+    flagged = scores > curve.thresholds[:, None]
+    np.testing.assert_allclose(flagged @ (w * y) / (w @ y), curve.tpr, atol=1e-12)
+    np.testing.assert_allclose(flagged @ (w * (1 - y)) / (w @ (1 - y)), curve.fpr, atol=1e-12)
+
+
 def test_pooled_merges_commute_and_have_an_identity():
     a, b = se.AUROC(), se.AUROC()
     a.update(*families.spike(np.random.default_rng(0), 90_000))

@@ -14,13 +14,18 @@ from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, key
 @reordered
 def _begin(truth: Array, pred: Array, weight: Any, cursor: FloatArray) -> bool:
     """Check a batch, and if it is valid count its positives' squared weights."""
-    valid, squares = True, 0.0
+    positives = negatives = missing = 0
+    squares = 0.0
     for i in range(len(truth)):
-        actual, w = truth[i], weight_at(weight, i)
-        valid &= ((actual == 0) | (actual == 1)) & (pred[i] == pred[i])
-        squares += w * w if actual else 0.0
-    cursor[2] += squares if valid else 0.0
-    return valid
+        positives += truth[i] == 1
+        negatives += truth[i] == 0
+        missing += pred[i] != pred[i]
+        if weight is not None:
+            squares += weight_at(weight, i) * weight_at(weight, i) if truth[i] else 0.0
+    if missing or positives + negatives < len(truth):
+        return False
+    cursor[2] += positives if weight is None else squares
+    return True
 
 
 @helper
@@ -53,8 +58,35 @@ def queue(truth: Array, pred: Array, weight: Any, start: int, waiting: FloatArra
     return start
 
 
+@Kernel
+def lend(cells: FloatArray, limits: FloatArray, credit: Array, most: float) -> None:
+    """Take back each class's unspent credit in each cell, and lend it the rows it has room for, up to `most`.
+
+    What is lent is added to the cell's weight at once. A row without a weight then only counts down one small integer.
+    """
+    flat = cells.reshape(cells.size)
+    for i in range(len(cells)):
+        for label in range(2):
+            weight, place = np.uint64(4 * i + NEGATIVE + label), np.uint64(2 * i + 2 + label)
+            held = flat[weight] - credit[place]
+            room = limits[i] - held
+            credit[place] = loan = np.int32(most if room > most else room if room > 0.0 else 0.0)
+            flat[weight] = held + loan
+
+
+@helper
+def _spend(credit: Array, place: Any) -> bool:
+    """`place` is 2 + 2 * cell + label. The first two entries stay 0, for rows that have no cell."""
+    left = credit[np.uint32(place)]
+    if left == 0:
+        return False
+    credit[np.uint32(place)] = left - 1
+    return True
+
+
 @helper
 def _grow(flat: FloatArray, limits: FloatArray, place: Any, w: float) -> bool:
+    """`place` is 4 * cell + field."""
     grown = flat[np.uint32(place)] + w
     if grown > limits[np.uint32(place) >> 2]:
         return False
@@ -73,6 +105,7 @@ def absorb(
     cells: FloatArray,
     limits: FloatArray,
     table: Array,
+    credit: Array,
 ) -> int:
     """As `queue`, but a row joins the cell that covers its score instead, if its class's weight stays in the limit."""
     if start < 0 and not _begin(truth, pred, weight, cursor):
@@ -90,19 +123,27 @@ def absorb(
             walk(table, block, slots, found)
         else:
             for i in range(len(p)):
-                slots[i] = 4 * found[i] + NEGATIVE + np.int32(y[i])
+                slots[i] = (2 * found[i] + 2 if weight is None else 4 * found[i] + NEGATIVE) + np.int32(y[i])
             for i in range(len(p)):
-                if slots[i] < 0 or not _grow(flat, limits, slots[i], weight_at(weight, start + i)):
-                    rows[np.uint64(left)], found[i] = i, table[TRIE]
+                if weight is None:
+                    taken = _spend(credit, slots[i])
+                else:
+                    taken = slots[i] >= 0 and _grow(flat, limits, slots[i], weight_at(weight, start + i))
+                if not taken:
+                    rows[np.uint64(left)] = i
                     left += 1
         for k in range(len(p) if mixed else left):
             row: Any = np.uint32(k if mixed else rows[k])
-            number, w = np.int64(found[row]), weight_at(weight, start + row)
+            number, label, w = np.int64(found[row]), np.int64(y[row]), weight_at(weight, start + row)
+            number = np.int64(table[TRIE]) if number < 0 and not mixed else number
             while number < 0:
                 number = np.int64(table[np.uint64(trie_slot(number, block[row]))])
-            inside = flat[np.uint64(4 * number + LOW)] <= np.float64(p[row]) <= flat[np.uint64(4 * number + HIGH)]
-            if not (inside and _grow(flat, limits, 4 * number + NEGATIVE + np.int64(y[row]), w)):
-                front, back = _wait(p[row], y[row], w, waiting, front, back)
+            if flat[np.uint64(4 * number + LOW)] <= np.float64(p[row]) <= flat[np.uint64(4 * number + HIGH)]:
+                if weight is None and _spend(credit, 2 * number + 2 + label):
+                    continue
+                if _grow(flat, limits, 4 * number + NEGATIVE + label, w):
+                    continue
+            front, back = _wait(p[row], y[row], w, waiting, front, back)
         start = stop
     cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
     return start

@@ -11,10 +11,11 @@ from streameval.aliases import Array, FloatArray
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_count
 from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, NEGATIVE
-from streameval.statistics.histogram.intake import absorb, queue
+from streameval.statistics.histogram.intake import absorb, lend, queue
 from streameval.statistics.histogram.waiting import Waiting
 
-_NO_LIMITS = np.empty(0)
+_NO_LIMITS, _NO_CREDIT = np.empty(0), np.empty(0, np.int32)
+_LARGEST_LOAN = 2.0**31 - 1
 
 
 class Histogram(Statistic):
@@ -28,7 +29,8 @@ class Histogram(Statistic):
 
     def __init__(self, spec: "HistogramSpec") -> None:
         self._spec, self._max_bins = spec, spec.max_bins
-        self._cells, self._waiting = pooling.NO_CELLS, Waiting()
+        self._charged, self._credit = pooling.NO_CELLS, _NO_CREDIT  # the cells, whose weights include the credit
+        self._waiting = Waiting()
         self._limits: FloatArray | None = _NO_LIMITS  # what each cell may grow to; None until a row needs to know
         self._raised_at = 0  # how many rows were waiting when the limits were last raised
         self._merged: list[FloatArray] = []  # without max_bins: lists that wait to be joined, longest first
@@ -42,11 +44,15 @@ class Histogram(Statistic):
         while True:
             table = self._open_cells() if self._table is None else self._table
             rows = truth, pred, weight, done, waiting.rows, waiting.cursor
-            done = (
-                queue[kind](*rows)
-                if table is directory.EMPTY
-                else absorb[kind](*rows, self._cells, self._limits, table)
-            )
+            if table is directory.EMPTY:
+                done = queue[kind](*rows)
+            elif weight is not None:
+                done = absorb[kind](*rows, self._cells, self._limits, table, _NO_CREDIT)
+            else:
+                if self._credit is _NO_CREDIT:
+                    self._credit = np.zeros(2 * len(self._charged) + 2, np.int32)
+                    lend[()](self._charged, self._limits, self._credit, 0.0 if waiting.weighted else _LARGEST_LOAN)
+                done = absorb[kind](*rows, self._charged, self._limits, table, self._credit)
             if done < 0:
                 return False
             self._view, waiting.narrow = None, waiting.narrow and pred.dtype == np.float32
@@ -128,10 +134,17 @@ class Histogram(Statistic):
 
     def copy(self) -> Self:
         twin = type(self)(self._spec)
-        twin._cells, twin._waiting, twin._merged = self._cells.copy(), Waiting.of([self._waiting]), list(self._merged)
+        twin._charged, twin._waiting, twin._merged = self._cells.copy(), Waiting.of([self._waiting]), list(self._merged)
         twin._limits, twin._raised_at, twin._table = self._limits, self._raised_at, None
         twin._view = None if self._view is self._cells else self._view
         return twin
+
+    @property
+    def _cells(self) -> FloatArray:
+        if self._credit is not _NO_CREDIT:
+            lend[()](self._charged, self._limits, self._credit, 0.0)
+            self._credit = _NO_CREDIT
+        return self._charged
 
     def _is_empty(self) -> bool:
         return not (len(self._cells) or self._merged or self._waiting)
@@ -166,7 +179,8 @@ class Histogram(Statistic):
         self._merged.append(cells)
 
     def _replace(self, cells: FloatArray) -> None:
-        self._cells, self._limits, self._raised_at, self._table, self._view = cells, None, 0, None, None
+        self._charged, self._credit, self._limits, self._raised_at = cells, _NO_CREDIT, None, 0
+        self._table = self._view = None
         self._waiting.clear()
 
     def _open_cells(self) -> Array:
