@@ -37,7 +37,20 @@ def distance(value: Any, pivot: float) -> Any:
 def weight_at(weights: Any, i: int) -> Any:
     if weights is None:
         return 1.0
-    return weights[np.uint64(i)]  # unsigned: numba's test for a negative index stops a loop vectorising
+    return np.float64(weights[np.uint64(i)])  # unsigned: a test for a negative index stops a loop vectorising
+
+
+#: How many rows `copy_column` should take at a time, for them to stay in the processor's nearest cache.
+COLUMN = 256
+
+
+@helper
+def copy_column(matrix: Any, start: int, column: int, out: Any) -> None:
+    """Fill `out` from one column, from row `start` down. A loop over it vectorises; one along a short row cannot."""
+    width = matrix.shape[1]
+    flat = matrix.reshape(matrix.size)[start * width + column :]
+    for i in range(len(out)):
+        out[i] = flat[np.uint64(i * width)]
 
 
 @fused

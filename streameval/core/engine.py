@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from sys import modules
 from typing import Any, Self, TypeVar
 
-from numpy import ndarray
+from numpy import ascontiguousarray, ndarray
 
 from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
 from streameval.core.eager import TRACER, call_untraced, tracing
-from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, USABLE, Inbox, MatrixInbox
+from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, Inbox
 from streameval.core.state import Batch, State, Tally
 from streameval.inputs.direct import VIEWS, best_classes, flattened, selected
 from streameval.inputs.rows import Field
@@ -22,7 +22,7 @@ class Engine(Accumulator[R]):
     """An accumulator whose state is a tally of statistics: a lone metric, or a set."""
 
     _state: Tally
-    _inbox: Any  # an Inbox, a MatrixInbox or None
+    _inbox: Inbox | None
 
     def update(self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:
         """Add a batch, or one row: all of it, or on an error none.
@@ -36,72 +36,89 @@ class Engine(Accumulator[R]):
             # The short way. A small batch costs what these lines cost, so they call as little as they can.
             truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
             pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
-            if sample_weight is None and mask is None:
-                inbox = self._inbox
-                if (
-                    inbox is not None
-                    and truth.dtype is inbox.truth_dtype
-                    and pred.dtype is inbox.pred_dtype
-                    and truth.strides == inbox.truth_strides
-                    and pred.strides == inbox.pred_strides
-                    and inbox.append(truth, pred, inbox.buffer) > 0
-                ) or self._add_plain(truth, pred):
-                    return
-            elif self._plan.limits is not None and (
-                vectors := selected(truth, self._labels(truth, pred), sample_weight, mask)
+            weight, inbox = sample_weight, self._inbox
+            if weight is not None and type(weight) is not ndarray:
+                weight = VIEWS[type(weight)](weight)
+            if (
+                inbox is not None
+                and mask is None
+                and truth.dtype is inbox.truth_dtype
+                and pred.dtype is inbox.pred_dtype
+                and truth.strides == inbox.truth_strides
+                and pred.strides == inbox.pred_strides
+                and (
+                    inbox.weight_dtype is None
+                    if weight is None
+                    else weight.dtype is inbox.weight_dtype and weight.strides == inbox.weight_strides
+                )
+                and inbox.append(truth, pred, weight, inbox.buffer) > 0
             ):
-                with self._lock:
-                    if self._current().try_direct(*vectors):
-                        return
+                return
+            if weight is None and mask is None:
+                if self._add_plain(truth, pred, None):
+                    return
+            else:
+                labels = pred if pred.size <= LARGEST_MATRIX else self._labels(truth, pred)
+                plain = truth.ndim == labels.ndim == 1 or self._is_small_matrix(truth, labels)
+                if plain and (rows := selected(truth, labels, weight, mask)) and self._add_plain(*rows):
+                    return
             if pred.size > LARGEST_BATCH and pred.dtype in DTYPES:
                 y_pred = pred  # converting it may have been work
         self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
 
-    def _add_plain(self, truth: Array, pred: Array) -> bool:
+    def _add_plain(self, truth: Array, pred: Array, weight: Array | None) -> bool:
         """Take valid vectors, or valid small matrices, and say whether these were."""
-        rule = self._plan.matrices
-        if rule is not None and pred.size <= LARGEST_MATRIX and rule.fit(truth, pred):
+        if truth.ndim == pred.ndim == 1:
+            truth, pred = truth.ravel(), pred.ravel()
+        elif self._is_small_matrix(truth, pred):
+            truth, pred = ascontiguousarray(truth), ascontiguousarray(pred)
             with self._lock:
-                if self._offer(truth, pred):
-                    return True
-                self._current()
-                if len(pred) and self._outgrown(truth, pred):
-                    self._inbox = MatrixInbox(truth, pred, rule, self._close_inbox(MatrixInbox))
-                return self._offer(truth, pred)
-        if self._plan.limits is None or (rule is not None and truth.shape[1:] == (rule.width,)):  # perhaps one-hot
+                return self._offer(truth, pred, weight) or self._offer_anew(truth, pred, weight)
+        elif (rule := self._plan.matrices) is not None and truth.shape[1:] == (rule.width,):  # perhaps one-hot
             return False
-        truth, pred = flattened(truth, self._labels(truth, pred))
-        if len(truth) != len(pred):
+        else:
+            truth, pred = flattened(truth, self._labels(truth, pred))
+        if self._plan.limits is None or len(truth) != len(pred):
             return False
         with self._lock:
-            if len(truth) <= LARGEST_BATCH and self._offer(truth, pred):
+            if len(truth) <= LARGEST_BATCH and (
+                self._offer(truth, pred, weight) or self._offer_anew(truth, pred, weight)
+            ):
                 return True
-            if not self._current().try_direct(truth, pred, None):
-                return False
-            if USABLE and len(truth) <= LARGEST_BATCH and self._outgrown(truth, pred):
-                self._inbox = Inbox(truth, pred, self._plan.limits, self._close_inbox(Inbox))
-        return True
+            return self._current().try_direct(truth, pred, weight)  # type: ignore[no-any-return]
+
+    def _is_small_matrix(self, truth: Array, pred: Array) -> bool:
+        rule = self._plan.matrices
+        return rule is not None and pred.size <= LARGEST_MATRIX and rule.fit(truth, pred)
 
     def _labels(self, truth: Array, pred: Array) -> Array:
         """Statistics that take both vectors and matrices want no more of class scores than each row's best class."""
         rule = self._plan.matrices
-        return best_classes(pred) if rule is not None and rule.fit(truth, pred) else pred
+        usable = rule is not None and self._plan.limits is not None and rule.fit(truth, pred)
+        return best_classes(pred) if usable else pred
 
-    def _offer(self, truth: Array, pred: Array) -> bool:
-        return bool(self._inbox is not None and self._inbox.suits(truth, pred) and self._inbox.offer(truth, pred))
+    def _offer(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        inbox = self._inbox
+        return (
+            inbox is not None
+            and inbox.suits(truth, pred, weight)
+            and inbox.append(truth, pred, weight, inbox.buffer) > 0
+        )
 
-    def _outgrown(self, truth: Array, pred: Array) -> bool:
-        """Whether to make a new inbox. A lone batch earns none."""
-        if self._inbox is None:
-            return self._count(self._state) > len(truth)
-        return not (self._inbox.suits(truth, pred) and self._inbox.full_grown)
+    def _offer_anew(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        """Offer rows to an empty inbox that suits them. A lone batch earns none."""
+        inbox, state = self._inbox, self._current()
+        if not len(truth) or not self._count(state) or truth.dtype not in DTYPES or pred.dtype not in DTYPES:
+            return False
+        if inbox is None or not (inbox.full_grown and inbox.suits(truth, pred, weight)):
+            self._close_inbox()
+            self._inbox = Inbox(truth, pred, weight, self._plan, inbox)
+        return self._offer(truth, pred, weight)
 
-    def _close_inbox(self, kind: type = object) -> Any:
-        """Empty the inbox for good. It is returned if it is of this kind, for the next to outgrow."""
+    def _close_inbox(self) -> None:
         inbox, self._inbox = self._inbox, None
         if inbox is not None:
             inbox.drain(self._state, reopen=False)
-        return inbox if isinstance(inbox, kind) else None
 
     def _current(self) -> Any:
         owner: Any = self._owner or self

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from streameval.aliases import Array, Data, FloatArray
-from streameval.inputs.domains import ANY, Domain, pair_inside, pair_limits
+import numpy as np
+
+from streameval.aliases import Array, Data
+from streameval.inputs.domains import ANY, NOT_NEGATIVE, Domain, pair_inside, pair_limits
 from streameval.inputs.rows import Field, Rows
 from streameval.statistics.base import Spec, Statistic, Tree, saved_count, saved_list
 
@@ -106,20 +108,23 @@ class Tally(State):
                 self.statistics[place].add(rows.truth, rows.pred, rows.weight)
             self._counts[reader] += count
 
-    def try_direct(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        """Add two contiguous vectors of one length if they need no reader, and say whether they were added."""
+    def try_direct(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        """Add contiguous vectors of one length if they need no reader, and say whether they were added."""
         first = self.statistics[0]
-        if first.checks_itself and self.plan.first_is_strictest and weight is None:
-            valid, done = first.add(truth, pred, None), 1
+        done = self.plan.first_is_strictest and (first.checks_itself if weight is None else first.checks_weights)
+        if done:
+            valid = first.add(truth, pred, weight)
         else:
-            valid, done = pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0, 0
+            valid = pair_inside[truth.dtype, pred.dtype](truth, pred, self.plan.limits) > 0
+            valid = valid and (weight is None or NOT_NEGATIVE.holds(weight))
         if valid:
             self.add_direct(truth, pred, weight, done)
         return valid
 
-    def add_direct(self, truth: Array, pred: Array, weight: FloatArray | None = None, done: int = 0) -> None:
+    def add_direct(self, truth: Array, pred: Array, weight: Array | None, done: int = 0) -> None:
         """Add vectors that are inside the plan's limits, to all but the first `done` statistics."""
         for statistic in self.statistics[done:]:
+            weight = None if weight is None else weight.astype(np.float64, copy=False)
             statistic.add(truth, pred, weight)
         for reader in range(len(self._counts)):
             self._counts[reader] += len(truth)

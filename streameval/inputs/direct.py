@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, Data, FloatArray
+from streameval.aliases import Array, Data
 from streameval.errors import InputError
 from streameval.inputs.class_scores import ClassScores
 from streameval.inputs.containers import Column, library_of, to_column
-from streameval.inputs.domains import ANY, NOT_NEGATIVE
+from streameval.inputs.domains import ANY
 from streameval.jit import DTYPES
 
 _NOT_PLAIN = np.empty((0, 0, 0), dtype=object)
@@ -71,19 +71,19 @@ def flattened(truth: Array, pred: Array) -> tuple[Array, Array]:
     return np.empty(0), np.empty(1)
 
 
-def selected(truth: Array, pred: Array, weight: Data, mask: Data) -> tuple[Array, Array, FloatArray | None] | None:
-    """The kept rows and their weights, if all are vectors of one length and the weights are valid."""
-    if truth.ndim != 1 or pred.shape != truth.shape:
+def selected(truth: Array, pred: Array, weight: Array | None, mask: Data) -> tuple[Array, Array, Array | None] | None:
+    """The kept rows and their weights, if the mask and the weights are vectors with one entry for each row."""
+    rows = truth.shape[:1]
+    if not rows or pred.shape[:1] != rows:
         return None
     if weight is not None:
-        weight = VIEWS[type(weight)](weight)
-        if weight.shape != truth.shape or weight.dtype not in DTYPES:
+        if weight.shape != rows or weight.dtype not in DTYPES:
             return None
-        weight = weight.astype(np.float64, "C", copy=False)
+        weight = weight.ravel()
     if mask is not None:
         mask = VIEWS[type(mask)](mask)
-        if mask.shape != truth.shape or mask.dtype != bool:
+        if mask.shape != rows or mask.dtype != bool:
             return None
         (kept,) = mask.nonzero()
-        truth, pred, weight = truth.take(kept), pred.take(kept), None if weight is None else weight.take(kept)
-    return (truth.ravel(), pred.ravel(), weight) if weight is None or NOT_NEGATIVE.holds(weight) else None
+        truth, pred, weight = truth.take(kept, 0), pred.take(kept, 0), None if weight is None else weight.take(kept)
+    return truth, pred, weight

@@ -19,6 +19,8 @@ Tree = Any
 class Statistic(ABC):
     #: Whether `add`, given no weights, refuses all that its reader would, so that a lone metric need not check first.
     checks_itself = False
+    #: Whether it does so given weights too, which may then have any dtype and need not be valid.
+    checks_weights = False
 
     @abstractmethod
     def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:

@@ -16,6 +16,7 @@ from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
 _BLOCK = 2048
+_LEAST_KEPT = 1 / 64  # of a sum of squares, once the part due to the mean is subtracted
 _EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
 
 
@@ -42,13 +43,13 @@ State = Any
 class Moments(Statistic):
     def __init__(self, spec: "MomentsSpec") -> None:
         self.state = np.zeros((spec.outputs, 8))
-        self.checks_itself = spec.checks_itself
+        self.checks_itself = self.checks_weights = spec.checks_itself
         self._kernel, self._parameter = _kernel(spec.quantity, spec.checks_itself), spec.parameter
 
-    def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+    def add(self, truth: Array, pred: Array, weight: Array | None) -> bool:
         if pred.ndim > 1:
             truth, pred = (pred.T.ravel(),) * 2 if truth is pred else (truth.T.ravel(), pred.T.ravel())
-        add = self._kernel[truth.dtype, pred.dtype, weight is None]
+        add = self._kernel[truth.dtype, pred.dtype, weight is None or weight.dtype.char]
         return add(truth, pred, weight, self._parameter, self.state) > 0  # type: ignore[no-any-return]
 
     @property
@@ -119,26 +120,38 @@ def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
 
 @reordered
 def _block_sums(
-    kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: float
+    kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: Any
 ) -> tuple[Any, ...]:
+    """The weight, which is NaN if one is negative, the total, and the sums of each value's offset and its square.
+
+    With None for a pivot the offsets are from 0, which leaves little to do but read the rows.
+    """
     mass = total = shift = squares = 0.0
     for i in range(len(truth)):
-        value = _quantity(kind, truth[i], pred[i], parameter)
-        if weight is None:
-            w = 1.0
-        else:
-            w = weight_at(weight, start + i)
+        offset = value = _quantity(kind, truth[i], pred[i], parameter)
+        w = weight_at(weight, start + i)
+        if weight is not None:
+            mass += np.nan if w < 0.0 else w
+        if pivot is not None:
             value = value if w > 0.0 else pivot  # a row with no weight may have no value, as in MAPE
-            mass += w
-        offset = distance(value, pivot)
+            offset = distance(value, pivot)
+            shift += w * offset
         total += w * value
-        shift += w * offset
         squares += w * offset * offset
     return float(len(truth)) if weight is None else mass, total, shift, squares
 
 
 @helper
-def _block(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
+def _block_about_zero(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
+    """Its spread is NaN if too many digits cancelled, or anything was not finite."""
+    mass, total, _, squares = _block_sums(kind, truth, pred, weight, start, parameter, None)
+    centre = total / mass
+    spread = squares - total * centre
+    return mass, 0.0, total, 0.0, centre, 0.0, spread if spread > squares * _LEAST_KEPT else np.nan, 0.0
+
+
+@helper
+def _block_about_pivot(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
     first = 0
     while first < len(truth) - 1 and weight_at(weight, start + first) == 0.0:
         first += 1
@@ -148,7 +161,7 @@ def _block(kind: int, truth: Array, pred: Array, weight: Any, start: int, parame
         mass, total, shift, squares = _block_sums(kind, truth, pred, weight, start, parameter, pivot)
         centre = shift / mass
         spread = squares - shift * centre
-        if attempt == 1 or not spread < squares / 64:
+        if attempt == 1 or not spread < squares * _LEAST_KEPT:
             break
         pivot += centre  # the first value lay far from the mean and digits cancelled: again, from the mean
     centre, remainder = add_to(pivot, 0.0, centre)
@@ -195,10 +208,15 @@ def _kernel(quantity: Quantity, checks: bool) -> Kernel:
             joined = _load(state, output)
             for start in range(0, rows, _BLOCK):
                 y, p = ys[start : start + _BLOCK], ps[start : start + _BLOCK]
-                block = _block(kind, y, p, weight, start, parameter)
-                # A sum that is not finite has overflowed, which stands, or has met a value that is not.
-                if checks and not np.isfinite(block[2]) and not _both_finite(y, p):
-                    return -1
+                block, crowded = joined, joined[6] < 2 * _LEAST_KEPT * joined[2] * joined[4]
+                if not crowded:
+                    block = _block_about_zero(kind, y, p, weight, start, parameter)
+                if crowded or block[6] != block[6]:
+                    block = _block_about_pivot(kind, y, p, weight, start, parameter)
+                    # A sum that is not finite has overflowed, which stands, or has met a value that is not. A weight
+                    # of 0 hides such a value.
+                    if checks and (weight is not None or not np.isfinite(block[2])) and not _valid(y, p, weight, start):
+                        return -1
                 joined = _joined(joined, block)
             _store(state, output, joined)
         return 1
@@ -207,7 +225,9 @@ def _kernel(quantity: Quantity, checks: bool) -> Kernel:
 
 
 @helper
-def _both_finite(truth: Array, pred: Array) -> bool:
+def _valid(truth: Array, pred: Array, weight: Any, start: int) -> bool:
+    if weight is not None and not all_inside(weight[start : start + len(truth)], 0.0, _LARGEST, False):
+        return False
     return all_inside(truth, -_LARGEST, _LARGEST, False) and all_inside(pred, -_LARGEST, _LARGEST, False)
 
 

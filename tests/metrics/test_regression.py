@@ -109,6 +109,19 @@ def test_large_offsets_keep_their_digits(batch):
     assert metrics.compute()["pearson"] == pytest.approx(stats.pearsonr(y - 1e12, p - 1e12)[0], rel=1e-13)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("offset", [0, 1, 5, 7.5, 8.5, 100, 1e6])
+def test_the_variance_keeps_its_digits_however_far_the_mean_is_from_zero(offset, weighted):
+    rng = np.random.default_rng(3)
+    y, w = offset + rng.normal(size=5000), rng.integers(1, 4, 5000) if weighted else np.ones(5000, int)
+    ys = [Fraction(v) for v in np.repeat(y, w)]
+    spread = sum(v * v for v in ys) - sum(ys) ** 2 / len(ys)
+    p = np.full(5000, float(offset))
+    error = sum((v - Fraction(offset)) ** 2 for v in ys)
+    result = se.R2().step(y, p, sample_weight=w if weighted else None)
+    assert 1 - result == pytest.approx(float(error / spread), rel=1e-13)
+
+
 def test_a_far_row_of_tiny_weight_does_not_spoil_the_variance():
     y, p, w = np.array([1e9, 1, 2, 3, 4]), np.array([1e9, 1, 3, 2, 4]), np.array([1e-24, 1, 1, 1, 1])
     assert se.R2().step(y, p, sample_weight=w) == pytest.approx(sk.r2_score(y, p, sample_weight=w), rel=1e-12)
