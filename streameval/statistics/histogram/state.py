@@ -153,7 +153,8 @@ class Histogram(Statistic):
         """How many rows may wait."""
         if self._max_bins is None:
             return max(1 << 23, len(self._cells))
-        return max(self._max_bins if self._waiting.weighted else 2 * self._max_bins, 64)
+        crowded = self._waiting.weighted and len(self._charged)  # a weight doubles a row's size
+        return max(self._max_bins if crowded else 2 * self._max_bins, 64)
 
     def _pooled_bins(self) -> int:
         return min(self._max_bins or 0, self._spec.pooled_bins)

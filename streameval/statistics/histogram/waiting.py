@@ -47,10 +47,12 @@ class Waiting:
         return rows[:, : int(self.cursor[0])], rows[:, rows.shape[1] - int(self.cursor[1]) :]
 
     def resize(self, size: int, weighted: bool = False) -> None:
-        old = self.sides()
-        self.rows = np.empty((1 + (weighted or self.weighted), size))
-        for new, side in zip(self.sides(), old, strict=True):
-            new[: len(side)], new[len(side) :] = side, 1.0
+        negatives, positives = self.sides()
+        rows = np.ones((2, size)) if weighted else np.empty((len(self.rows), size))
+        if negatives.size or positives.size:
+            rows[: len(negatives), : negatives.shape[1]] = negatives
+            rows[: len(positives), size - positives.shape[1] :] = positives
+        self.rows = rows
 
     def clear(self) -> None:
         self.rows, self.cursor[:2] = np.empty((len(self.rows), 0)), 0
