@@ -1,5 +1,6 @@
 """Kernels that find each row's best class and its score, in (blocks, classes, run) scores. A NaN wins."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,22 @@ from streameval.aliases import Array
 from streameval.jit import Kernel, helper
 
 
-@Kernel
-def best_of_rows(blocks: Array, winners: Array, scores: Array) -> None:
-    for i in range(len(blocks)):
-        winner, top, missing = 0, blocks[i, 0, 0], False
-        for c in range(1, blocks.shape[1]):
-            score = blocks[i, c, 0]
-            winner += (c - winner) * (score > top)  # not a branch: it would be unpredictable
-            top = max(top, score)
-            missing |= score != score
-        winners[i], scores[i] = winner, np.nan if missing else top
+@functools.cache
+def best_of_short_rows(width: int) -> Kernel:
+    """A kernel for each width: only a loop of known length unrolls, and lets the loop around it vectorise."""
+
+    def find(blocks: Array, winners: Array, scores: Array) -> None:
+        flat = blocks.reshape(blocks.size)
+        for i in range(len(winners)):
+            winner, top, missing = np.int32(0), flat[np.uint64(i * width)], False
+            for c in range(1, width):
+                score = flat[np.uint64(i * width + c)]
+                winner = np.int32(c) if score > top else winner
+                top = score if score > top else top
+                missing |= score != score
+            winners[i], scores[i] = winner, np.float32(np.nan) if missing else top
+
+    return Kernel(find)
 
 
 @helper

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -87,7 +87,9 @@ class Binary(Reader):
         values, domain = column.numbers(), self._domain
         if self.wants == "decision":
             # float16 was widened, so the cut comes from the dtype that the caller used.
-            limit = np.float64(cut(self.threshold, task.from_logits, dtype))
+            limit: Any = np.float64(cut(self.threshold, task.from_logits, dtype))
+            if abs(limit) <= 1 and np.float32(limit) == limit:
+                limit = np.float32(limit)  # spares widening float32 scores
             exact = dtype.kind == "f" and dtype.itemsize > 8 and column.missing is None
             values = _keep_bad(values, domain, (column.values.ravel() if exact else values) > limit)
         return Field(column, values, domain, "Logits must be finite" if domain is FINITE else NEEDS_PROBABILITIES)

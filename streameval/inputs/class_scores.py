@@ -16,6 +16,7 @@ from streameval.aliases import Array, Data, FloatArray
 from streameval.inputs import argmax
 from streameval.inputs.containers import Column, library_of, to_column
 from streameval.jit import Kernel, helper, reordered
+from streameval.numerics import COLUMN, copy_column
 
 
 def on_accelerator(data: Data) -> bool:
@@ -55,8 +56,8 @@ class ClassScores:
             winners = self._rows.argmax(axis=1)
             return winners, self.at(winners)
         winners, scores = np.empty(blocks * run, np.int32), np.empty(blocks * run, self._blocks.dtype)
-        find = argmax.best_of_planes if run != 1 else argmax.best_of_long_rows if classes > 24 else argmax.best_of_rows
-        find[scores.dtype,](self._blocks, winners, scores)
+        along_rows = argmax.best_of_long_rows if classes > 24 else argmax.best_of_short_rows(classes)
+        (along_rows if run == 1 else argmax.best_of_planes)[scores.dtype,](self._blocks, winners, scores)
         return winners, scores
 
     def at(self, classes: Array) -> Array:
@@ -65,11 +66,12 @@ class ClassScores:
         _gather[scores.dtype, classes.dtype](self._rows, classes, scores)
         return scores
 
-    def rank(self, scores: Array) -> tuple[Array, Array]:
-        """How many of the row's scores are above `scores`, and how many equal it; NaN if any is."""
-        out = np.empty((2, len(scores)))
-        _rank[scores.dtype,](self._rows, scores, out)
-        return out[0], out[1]
+    def top_k_credit(self, classes: Array, k: int) -> Array:
+        """The chance that the row's own class is among the best `k`, with ties broken at random; NaN if a score is."""
+        out, rows = np.empty(len(classes)), self._rows
+        work = np.empty((2, COLUMN), rows.dtype), np.empty((3, COLUMN), np.int32)
+        _top_k_credit[rows.dtype, classes.dtype](rows, classes, k, *work, out)
+        return out
 
     def probability_sums(self) -> tuple[Array, Array]:
         """The sum of the row and of its squares. The first is infinite if a value is outside [0, 1]."""
@@ -107,10 +109,10 @@ class DeviceScores(ClassScores):
     def at(self, classes: Array) -> Array:
         return self._host(self._rows[np.arange(len(classes)), classes])
 
-    def rank(self, scores: Array) -> tuple[Array, Array]:
-        rows, own = self._rows, self._beside(scores)
+    def top_k_credit(self, classes: Array, k: int) -> Array:
+        rows, own = self._rows, self._beside(self.at(classes))
         above, equal, missing = (self._host(flags.sum(axis=1)) for flags in (rows > own, rows == own, rows != rows))
-        return np.where(missing > 0, np.nan, above), equal
+        return np.where(missing > 0, np.nan, _credit(k, above, equal))
 
     def probability_sums(self) -> tuple[Array, Array]:
         rows = self._rows
@@ -143,16 +145,37 @@ def _gather(rows: Array, classes: Array, scores: Array) -> None:
         scores[i] = rows[i, np.uint64(classes[i])]
 
 
+@helper
+def _credit(k: int, above: Any, equal: Any) -> Any:
+    return np.minimum(np.maximum(k - above, 0), equal) / equal
+
+
 @Kernel
-def _rank(rows: Array, scores: Array, out: FloatArray) -> None:
-    for i in range(len(rows)):
-        row, own = rows[i], scores[i]
-        above = equal = below = 0
-        for c in range(len(row)):
-            above += row[c] > own
-            equal += row[c] == own
-            below += row[c] < own
-        out[0, i], out[1, i] = above if above + equal + below == len(row) else np.nan, equal
+def _top_k_credit(rows: Array, classes: Array, k: int, scores: Array, counts: Array, out: FloatArray) -> None:
+    width, above, equal, below = rows.shape[1], counts[0], counts[1], counts[2]
+    for start in range(0, len(rows), COLUMN):
+        credit = out[start : start + COLUMN]
+        own, column = scores[0, : len(credit)], scores[1, : len(credit)]
+        for i in range(len(own)):
+            own[i] = rows[np.uint64(start + i), np.uint64(classes[np.uint64(start + i)])]
+        if width < 16:
+            above[:], equal[:], below[:] = 0, 0, 0
+            for c in range(width):
+                copy_column(rows, start, c, column)
+                for i in range(len(own)):
+                    score, mine = column[i], own[i]
+                    above[i] += score > mine
+                    equal[i] += score == mine
+                    below[i] += score < mine
+        else:
+            for i in range(len(own)):
+                row, mine = rows[start + i], own[i]
+                more = same = less = 0
+                for c in range(width):
+                    more, same, less = more + (row[c] > mine), same + (row[c] == mine), less + (row[c] < mine)
+                above[i], equal[i], below[i] = more, same, less
+        for i in range(len(own)):
+            credit[i] = _credit(k, above[i], equal[i]) if above[i] + equal[i] + below[i] == width else np.nan
 
 
 @reordered

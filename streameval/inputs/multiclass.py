@@ -99,8 +99,7 @@ class Multiclass(Reader):
     def _reduce(self, scores: ClassScores, labels: Field, pred: Column) -> list[Field]:
         logits, field = self.task.from_logits, functools.partial(self._field, scores, pred)
         if self.wants == "top_k":
-            above, equal = scores.rank(scores.at(_indices(labels)))
-            return [field(np.minimum(np.maximum(self.k - above, 0) / equal, 1), ANY)]
+            return [field(scores.top_k_credit(_indices(labels), self.k), ANY)]
 
         # `total` is what a row's probabilities, or exponentials, add up to. It stands for the row in validation.
         if logits:

@@ -83,6 +83,8 @@ class CountsMetric(Classification[Any], Estimate[Any]):
             values = np.array(self.formula(counts), dtype=np.float64)
         if self.average == "auto" and math.isfinite(values[0]) and counts.tp[0] + counts.tn[0] > 0:
             return float(values[0])
+        if self.average == "macro" and len(values) and math.isfinite(total := values.sum()):
+            return float(total / len(values))
         unknown = ~np.isfinite(values)
         if statistics[0].is_empty():
             values = np.full(max(len(values), 1), self._undefined(NO_ROWS))

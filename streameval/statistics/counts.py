@@ -11,7 +11,7 @@ from streameval.inputs.binary import Binary, cut
 from streameval.inputs.domains import all_inside
 from streameval.inputs.multiclass import Multiclass
 from streameval.jit import DTYPES, Kernel, helper, reordered
-from streameval.numerics import weight_at
+from streameval.numerics import COLUMN, copy_column, weight_at
 from streameval.statistics.base import Spec
 from streameval.statistics.sums import Sums, add_at
 
@@ -92,7 +92,11 @@ class LabelConfusion(Confusion):
     """A table of actual by predicted for each label. One more holds the rows that are wholly right, and the others."""
 
     def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        _add_labels(truth, pred, weight, np.empty(8 * self.shape[0]), self.sums)
+        if truth.dtype != np.uint8 or pred.dtype != bool:
+            return False
+        cells = truth + truth
+        cells += pred.view(np.uint8)
+        _add_labels[weight is None,](cells, weight, np.empty((2, 2 * COLUMN), np.uint8), self.sums)
         return True
 
     def counts(self) -> Counts:
@@ -200,21 +204,32 @@ def _add_matrix(truth: Array, pred: Array, weight: Any, classes: int, sums: Floa
     return 1
 
 
+@reordered
+def _add_cells(cells: Array, weight: Any, start: int, sums: FloatArray, table: int) -> None:
+    """Add each row's weight to its cell of one table. Rows whose cell is above 3 are left out."""
+    tn = fp = fn = tp = 0.0
+    for i in range(len(cells)):
+        w = weight_at(weight, start + i)
+        tn += w if cells[i] == 0 else 0.0
+        fp += w if cells[i] == 1 else 0.0
+        fn += w if cells[i] == 2 else 0.0
+        tp += w if cells[i] == 3 else 0.0
+    for place, value in enumerate((tn, fp, fn, tp)):
+        add_at(sums, 4 * table + place, value)
+
+
 @Kernel
-def _add_labels(truth: Array, pred: Array, weight: Any, block: FloatArray, sums: FloatArray) -> None:
-    labels = truth.shape[1]
-    for start in range(0, len(truth), _BLOCK):
-        for place in range(len(block)):
-            block[place] = 0.0
-        for i in range(start, min(start + _BLOCK, len(truth))):
-            actual, flagged, w, seen = truth[i], pred[i], weight_at(weight, i), 0
-            for j in range(labels):
-                cell = (2 * actual[j] + flagged[j]) & 7  # above 3 if the label is ignored
-                block[np.uint64(8 * j + cell)] += w
-                seen |= 1 << cell
-            block[np.uint64(8 * labels + (seen & 0b110 > 0))] += w
-        for place in range(sums.shape[1]):
-            add_at(sums, place, block[place // 4 * 8 + place % 4])
+def _add_labels(cells: Array, weight: Any, work: Array, sums: FloatArray) -> None:
+    """A cell is 2 * truth + prediction, which is above 3 where the label is ignored."""
+    for start in range(0, len(cells), work.shape[1]):
+        column, wrong = work[0, : len(cells) - start], work[1, : len(cells) - start]
+        wrong[:] = 0
+        for label in range(cells.shape[1]):
+            copy_column(cells, start, label, column)
+            _add_cells(column, weight, start, sums, label)
+            for i in range(len(column)):
+                wrong[i] |= (column[i] == 1) | (column[i] == 2)
+        _add_cells(wrong, weight, start, sums, cells.shape[1])
 
 
 @Kernel

@@ -60,11 +60,12 @@ def test_truth_may_keep_its_channel_axis():
 @pytest.mark.parametrize("shape", [(4, 3), (4, 40), (4, 3, 5)])
 @pytest.mark.parametrize("column", [0, 1, 2])
 @pytest.mark.parametrize("nan", [np.float64("nan"), np.float32("nan"), -np.float32("nan")])
-def test_a_nan_in_any_column_is_found(shape, column, nan):
+@pytest.mark.parametrize("cls", [se.Accuracy, se.TopKAccuracy])
+def test_a_nan_in_any_column_is_found(shape, column, nan, cls):
     scores = np.random.default_rng(0).random(shape, nan.dtype)
     scores[2, column] = nan
     with pytest.raises(se.InputError, match="missing value"):
-        se.Accuracy(num_classes=shape[1]).update(np.zeros(scores.sum(1).shape), scores)
+        cls(num_classes=shape[1]).update(np.zeros(scores.sum(1).shape), scores)
 
 
 @pytest.mark.parametrize("from_logits", [True, False])
