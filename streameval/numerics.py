@@ -67,18 +67,33 @@ def exp(x: float) -> Any:
 
 
 @fused
-def log(x: float) -> Any:
-    """The natural logarithm of a finite x of at least 1e-307."""
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+def _log_of_parts(exponent: Any, ratio: float) -> Any:
+    """log(2**exponent * (1 + ratio) / (1 - ratio)), for a ratio within about 0.2 of zero."""
     square = ratio * ratio
     series = 0.0
     for term in _ATANH_SERIES:
         series = series * square + term
     scale = np.float64(np.int32(exponent))
     return scale * _LN2_HIGH + (2.0 * ratio + (ratio * square * series + scale * _LN2_LOW))
+
+
+@helper
+def log(x: float) -> Any:
+    """The natural logarithm of a finite x of at least 1e-307."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    return _log_of_parts(exponent, (mantissa - 1.0) / (mantissa + 1.0))
+
+
+@helper
+def log1p_gap(x: float, y: float) -> Any:
+    """log1p(x) - log1p(y) for finite values above -1, with one division and no cancellation."""
+    top, bottom = 0.25 + 0.25 * x, 0.25 + 0.25 * y  # quartered, so that their sum cannot overflow
+    bits = np.float64(top).view(np.int64)
+    exponent = (bits - np.float64(bottom).view(np.int64) + (1 << 51)) >> 52
+    top = np.int64(bits - (exponent << 52)).view(np.float64)
+    return _log_of_parts(exponent, (0.25 * (x - y) if exponent == 0 else top - bottom) / (top + bottom))
 
 
 @helper

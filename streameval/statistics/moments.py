@@ -107,7 +107,7 @@ def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
     if kind == 6:
         return abs(p - y) / abs(y) if y != 0.0 else np.nan
     if kind == 7:
-        gap = numerics.log1p(min(abs(p - y) / (1.0 + min(p, y)), _LARGEST))  # one logarithm, and no cancellation
+        gap = numerics.log1p_gap(p, y)
         return gap * gap
     if kind == 8:
         return -numerics.log(min(max(p if y > 0.0 else 1.0 - p, _EPSILON), 1.0 - _EPSILON))
