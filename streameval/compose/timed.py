@@ -3,7 +3,6 @@
 import math
 import time as _time
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from streameval.aliases import Data
@@ -15,7 +14,6 @@ from streameval.core.eager import untraced
 from streameval.core.state import Batch, State
 from streameval.errors import InputError
 from streameval.inputs import times
-from streameval.inputs.rows import Field
 from streameval.statistics.base import require
 
 
@@ -51,7 +49,7 @@ class Timed(Wrapper):
     def _evaluate(self, state: Any) -> Any:
         return self.metrics._evaluate(self._total(state, None))
 
-    def _read(self, *args: Data, time: Data = None, tags: Sequence[Field] = (), **kwargs: Data) -> Batch:
+    def _read(self, *args: Data, time: Data = None, **kwargs: Data) -> Batch:
         field = times.time_field(time, self._clock, self.max_ahead)
         return self.metrics._read(*args, tags=(field,), **kwargs)  # type: ignore[no-any-return]
 

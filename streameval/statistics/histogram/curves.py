@@ -1,11 +1,15 @@
 """The operating points that cells prove, and how sensitive they are to the threshold."""
 
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streameval.aliases import FloatArray
-from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
+from streameval.jit import Kernel, helper
+from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE
+
+_LARGEST = sys.float_info.max
 
 
 class Points(NamedTuple):
@@ -18,27 +22,46 @@ class Points(NamedTuple):
 
 def points(cells: FloatArray) -> Points:
     """A point for each gap that no cell spans."""
-    reach = np.maximum.accumulate(cells[:-1, HIGH])
-    gaps = np.flatnonzero(reach < cells[1:, LOW])[::-1]
-    fp, tp = np.zeros((2, len(gaps) + 2))
-    taken = np.append(len(cells) - 2 - gaps, len(cells) - 1)
-    fp[1:], tp[1:] = (np.cumsum(weights[::-1])[taken] for weights in cells[:, NEGATIVE:].T)
-    return Points(fp, tp, np.concatenate([[np.inf], between(reach[gaps], cells[gaps + 1, LOW]), [-np.inf]]))
+    out = np.empty((3, len(cells) + 1))
+    count = _points[()](cells, np.empty(len(cells)), out)
+    return Points(out[0, :count], out[1, :count], out[2, :count].copy())
 
 
-def between(lower: FloatArray, upper: FloatArray) -> FloatArray:
-    """Thresholds that `upper` exceeds and `lower` does not, also after NumPy rounds them to the scores' dtype."""
-    with np.errstate(all="ignore"):
-        middle = lower / 2 + upper / 2
-        if not np.isfinite(middle[:1]).all() or not np.isfinite(middle[-1:]).all():  # only the ends can be infinite
-            below, above = upper - np.maximum(abs(upper), 1), lower + np.maximum(abs(lower), 1)
-            middle = np.nan_to_num(np.where(np.isinf(lower), below, np.where(np.isinf(upper), above, middle)))
-        rounds_up = (middle >= upper) | (middle.astype(np.float32) == upper)
-        suspects = np.flatnonzero(upper - lower <= np.maximum(abs(upper) / 512, 2.0**-24))
-        suspects = suspects[upper[suspects].view(np.int64) << 22 == 0]  # float16 has ten bits; casting to it is slow
-        rounds_up[suspects] |= middle[suspects].astype(np.float16) == upper[suspects]
-    middle[rounds_up] = np.nextafter(middle[rounds_up], -np.inf)
-    return np.maximum(middle, lower)
+@Kernel
+def _points(cells: FloatArray, reach: FloatArray, out: FloatArray) -> int:
+    highest = -np.inf
+    for i in range(len(cells)):
+        reach[i] = highest  # of the cells before this one
+        highest = max(highest, cells[i, HIGH])
+    count, fp, tp = 1, 0.0, 0.0
+    out[0, 0], out[1, 0], out[2, 0] = 0.0, 0.0, np.inf
+    for i in range(len(cells) - 1, -1, -1):
+        fp, tp = fp + cells[i, NEGATIVE], tp + cells[i, POSITIVE]
+        if i == 0 or reach[i] < cells[i, LOW]:
+            out[0, count], out[1, count], out[2, count] = fp, tp, _between(reach[i], cells[i, LOW]) if i else -np.inf
+            count += 1
+    return count
+
+
+@helper
+def _between(lower: float, upper: float) -> Any:
+    """A threshold that `upper` exceeds and `lower` does not, also after NumPy rounds it to the scores' dtype."""
+    middle = lower / 2 + upper / 2
+    if lower == -np.inf:
+        middle = 0.0 if upper == np.inf else max(upper - max(abs(upper), 1.0), -_LARGEST)
+    elif upper == np.inf:
+        middle = min(lower + max(abs(lower), 1.0), _LARGEST)
+    if middle >= upper or np.float32(middle) == upper or _as_float16(middle) == upper:
+        middle = np.nextafter(middle, -np.inf)
+    return max(middle, lower)
+
+
+@helper
+def _as_float16(value: float) -> Any:
+    """numba has no float16. Adding a number whose last bit is a float16's rounds in the same way."""
+    power = np.int64(np.float64(value).view(np.int64) & (0x7FF << 52)).view(np.float64)
+    rounder = max(power, 2.0**-14) * (1.5 * 2.0**42)
+    return (value + rounder) - rounder if abs(value) < 65520 else np.nan
 
 
 def steepest(scores: FloatArray, weights: FloatArray, delta: float) -> tuple[float, float]:
