@@ -15,7 +15,7 @@ from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
 
-_BLOCK = 2048
+_BLOCK = 8192
 _LEAST_KEPT = 1 / 64  # of a sum of squares, once the part due to the mean is subtracted
 _EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
 
