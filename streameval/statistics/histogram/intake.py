@@ -105,13 +105,17 @@ def absorb(
     cells: FloatArray,
     limits: FloatArray,
     table: Array,
+    keys: Array,
     credit: Array,
 ) -> int:
-    """As `queue`, but a row joins the cell that covers its score instead, if its class's weight stays in the limit."""
+    """As `queue`, but a row joins the cell that covers its score instead, if its class's weight stays in the limit.
+
+    `keys` is the start of `table` seen as int64: numba is slow to compile such a view.
+    """
     if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1
     start, front, back = max(start, 0), np.int64(cursor[0]), waiting.shape[1] - 1 - np.int64(cursor[1])
-    flat, keys = cells.reshape(cells.size), table[: 2 * BLOCK].view(np.int64)
+    flat = cells.reshape(cells.size)
     rows, slots, found = table[2 * BLOCK : 3 * BLOCK], table[3 * BLOCK : 4 * BLOCK], table[4 * BLOCK : SCRATCH]
     while start < len(truth) and front <= back:
         stop = min(start + min(BLOCK, back - front + 1), len(truth))

@@ -28,9 +28,8 @@ from streameval.statistics.histogram.grid import (
 
 NO_CELLS = np.empty((0, 4))
 
-_GRID_SHARE = (
-    1 / 4
-)  # of max_bins, for bins of even width; they keep sparse regions apart in case the scores drift there
+_PAST_THE_KEYS = (1 << 63) - 1
+_GRID_SHARE = 1 / 4  # of max_bins, for bins of even width, which keep sparse regions apart in case scores drift there
 _WEIGHT_SHARE = 0.45  # of max_bins, for full cells; real ones are two thirds full on average
 _TOP = 1 / 8  # how much finer the top is: precision there turns on few rows
 _KEEP = 2.0  # a bin that is pooled stays so up to this many times the cap, or chance alone would split half of them
@@ -138,7 +137,7 @@ def _tally(negatives: Array, positives: Array, negative_weights: Any, positive_w
 
 @helper
 def _node_at(cells: FloatArray, i: int) -> tuple[Any, Any]:
-    return node(cells[i, LOW], cells[i, HIGH]) if i < len(cells) else (np.iinfo(np.int64).max, 0)
+    return node(cells[i, LOW], cells[i, HIGH]) if i < len(cells) else (_PAST_THE_KEYS, 0)
 
 
 @Kernel

@@ -46,13 +46,10 @@ class Histogram(Statistic):
             rows = truth, pred, weight, done, waiting.rows, waiting.cursor
             if table is directory.EMPTY:
                 done = queue[kind](*rows)
-            elif weight is not None:
-                done = absorb[kind](*rows, self._cells, self._limits, table, _NO_CREDIT)
             else:
-                if self._credit is _NO_CREDIT:
-                    self._credit = np.zeros(2 * len(self._charged) + 2, np.int32)
-                    lend[()](self._charged, self._limits, self._credit, 0.0 if waiting.weighted else _LARGEST_LOAN)
-                done = absorb[kind](*rows, self._charged, self._limits, table, self._credit)
+                cells, credit = self._lent() if weight is None else (self._cells, _NO_CREDIT)
+                keys = table[: 2 * directory.BLOCK].view(np.int64)
+                done = absorb[kind](*rows, cells, self._limits, table, keys, credit)
             if done < 0:
                 return False
             self._view, waiting.narrow = None, waiting.narrow and pred.dtype == np.float32
@@ -145,6 +142,12 @@ class Histogram(Statistic):
             lend[()](self._charged, self._limits, self._credit, 0.0)
             self._credit = _NO_CREDIT
         return self._charged
+
+    def _lent(self) -> tuple[FloatArray, Array]:
+        if self._credit is _NO_CREDIT:
+            self._credit = np.zeros(2 * len(self._charged) + 2, np.int32)
+            lend[()](self._charged, self._limits, self._credit, 0.0 if self._waiting.weighted else _LARGEST_LOAN)
+        return self._charged, self._credit
 
     def _is_empty(self) -> bool:
         return not (len(self._cells) or self._merged or self._waiting)
