@@ -14,7 +14,7 @@ from pyarrow import json as arrow_json
 from streameval.files.labels import as_text
 from streameval.files.names import places
 from streameval.files.numbers import Notation
-from streameval.files.problems import Fault, quoted
+from streameval.files.problems import NOT_UTF_8, Fault, quoted
 from streameval.files.table import SAMPLE_ROWS, Kind, Raw
 from streameval.files.text import Text, line_end
 
@@ -82,7 +82,7 @@ def _objects(block: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             row = json.loads(line)
         except UnicodeDecodeError:
-            raise Fault(index, "the text is not UTF-8, as the start of the file is. Try --encoding cp1252") from None
+            raise Fault(index, NOT_UTF_8) from None
         except RecursionError:
             raise Fault(index, "the JSON is nested too deeply") from None
         except ValueError as error:

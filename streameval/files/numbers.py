@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.files.problems import Fault, quoted
+from streameval.files.problems import NOT_UTF_8, Fault, quoted
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL")
 MISSING_NUMBERS = (*MISSING, "None", "na", "-", "\\N")
@@ -56,7 +56,7 @@ def decoded(array: Any) -> Any:
         return array.cast(pa.string())
     except pa.ArrowInvalid:
         index = next(i for i, v in enumerate(array.to_pylist()) if v and v.decode(errors="replace").encode() != v)
-        raise Fault(index, "the text is not UTF-8, as the start of the file is. Try --encoding cp1252") from None
+        raise Fault(index, NOT_UTF_8) from None
 
 
 def to_numbers(array: Any, notation: Notation) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from streameval.errors import InputError
 
+NOT_UTF_8 = "the text is not UTF-8, as the start of the file is. Try --encoding cp1252"
+
 
 class Fault(Exception):
     """A problem in one block, found by code that does not know where in which file the block lies."""

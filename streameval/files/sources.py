@@ -17,7 +17,8 @@ from streameval.errors import InputError
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSIONS |= {b"BZh%d" % level: bz2.open for level in range(1, 10)}
 _PARTS = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
 
 

@@ -38,7 +38,7 @@ def written(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lambda data: bz2.compress(data, 1)])
 @pytest.mark.parametrize("piped", [False, True])
 def test_every_format_gives_the_same_rows(tmp_path, written, monkeypatch, suffix, pack, piped):
     content = pack(save(tmp_path / f"p.{suffix}", DATA).read_bytes())
