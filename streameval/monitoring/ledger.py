@@ -22,7 +22,7 @@ _INSERT_ONE = f"""
                   WHERE place >= ?1 << {PANE_SHIFT} AND place < (?1 + 1) << {PANE_SHIFT}), ?1 << {PANE_SHIFT}),
         CASE WHEN ?1 >= (SELECT value FROM settings WHERE name = 'first_open')
               AND NOT EXISTS (SELECT 1 FROM early WHERE id = ?2) THEN ?2 END,
-        ?3, ?4, ?5)"""
+        ?3, 0, ?4)"""
 
 _LABEL_NEW = """
     UPDATE rows SET label = given.column2 FROM (VALUES {}) AS given
@@ -39,14 +39,14 @@ class Ledger:
         self._tidy_until = -math.inf  # the time at which there is next something to settle
         self._listed: set[str | None] = {None}  # groups that this process has listed since then
 
-    def add_one(self, now: float, pane: int, id_: str, pred: Any, kind: int, group: str | None) -> bool:
+    def add_one(self, now: float, pane: int, id_: str, pred: Any, group: str | None) -> bool:
         """Write one prediction, if that takes no more than inserting it."""
         if now >= self._tidy_until or group not in self._listed:
             return False
         link = self._link
         with link.lock:
             try:
-                return link.connection().execute(_INSERT_ONE, (pane, id_, pred, kind, group)).rowcount == 1
+                return link.connection().execute(_INSERT_ONE, (pane, id_, pred, group)).rowcount == 1
             except sqlite3.Error as error:
                 raise link.explain(error) from error
 

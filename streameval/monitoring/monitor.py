@@ -126,7 +126,7 @@ class Monitor:
                 plain = type(when) in (float, int) and (group is None or type(group) in (str, int))
                 if plain and low <= scores <= high and 0 <= when <= min(now + self._max_ahead, _STORABLE.high):
                     text = None if group is None else values.key_text(group)
-                    if ledger.add_one(now, self._settings.cut.at(when), str(ids), scores, 0, text):
+                    if ledger.add_one(now, self._settings.cut.at(when), str(ids), scores, text):
                         return
             names = values.identifiers(ids)
             field = times.time_field(time, lambda: now, self._max_ahead)
