@@ -112,8 +112,8 @@ def against_reading() -> Race:
 
 
 RACES = [
-    ("AUROC, probabilities, batches of 65,536", 15, partial(auroc, families.calibrated, 65_536)),
-    ("AUROC, logits, batches of 65,536", 15, partial(auroc, families.logit, 65_536)),
+    ("AUROC, probabilities, batches of 65,536", 25, partial(auroc, families.calibrated, 65_536)),
+    ("AUROC, logits, batches of 65,536", 25, partial(auroc, families.logit, 65_536)),
     ("AUROC, float64 probabilities", 15, partial(auroc, families.calibrated, 65_536, dtype=np.float64)),
     ("AUROC, overconfident probabilities", 4, partial(auroc, families.overconfident, 65_536)),
     ("AUROC, weighted", 4, partial(auroc, families.calibrated, 65_536, weighted=True)),

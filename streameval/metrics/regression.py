@@ -11,14 +11,13 @@ from streameval.aliases import FloatArray
 from streameval.core.metric import Metric
 from streameval.errors import InputError
 from streameval.inputs import options as check
-from streameval.inputs.domains import FINITE, Domain
 from streameval.inputs.regression import Targets, constant
 from streameval.metrics.averages import Average
 from streameval.results.types import Interval
 from streameval.statistics.base import Spec
 from streameval.statistics.comoments import ComomentsSpec
 from streameval.statistics.largest import LargestSpec
-from streameval.statistics.moments import Moments, MomentsSpec, Quantity
+from streameval.statistics.moments import LOG_DOMAIN, Moments, MomentsSpec, Quantity
 
 MAX_OUTPUTS = 1 << 24
 
@@ -63,7 +62,7 @@ class Regression(Metric[Any]):
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
 
     def _moments(self, reader: Targets, quantity: Quantity, parameter: float = 0.0) -> MomentsSpec:
-        checks_itself = reader.domain is FINITE and not reader.outputs and quantity != Quantity.TRUTH
+        checks_itself = not reader.outputs and quantity != Quantity.TRUTH
         return MomentsSpec(reader, quantity, parameter, checks_itself, outputs=self._outputs)
 
     def _combine(self, values: FloatArray) -> Any:
@@ -159,8 +158,8 @@ class MSLE(AverageError):
     """
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        domain, advice = Domain(math.nextafter(-1, 0), FINITE.high), "MSLE needs finite values above -1"
-        reader = Targets(omit=reader.omit, outputs=reader.outputs, domain=domain, advice=advice)
+        advice = "MSLE needs finite values above -1"
+        reader = Targets(omit=reader.omit, outputs=reader.outputs, domain=LOG_DOMAIN, advice=advice)
         return [self._moments(reader, Quantity.SQUARED_LOG_ERROR)]
 
 

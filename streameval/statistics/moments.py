@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 
 from streameval import numerics
 from streameval.aliases import Array, FloatArray
-from streameval.inputs.domains import all_inside
+from streameval.inputs.domains import Domain, all_inside
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
@@ -18,6 +19,7 @@ from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, sa
 _BLOCK = 8192
 _LEAST_KEPT = 1 / 64  # of a sum of squares, once the part due to the mean is subtracted
 _EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
+LOG_DOMAIN = Domain(math.nextafter(-1, 0), _LARGEST)
 
 
 class Quantity(enum.IntEnum):
@@ -83,7 +85,7 @@ class Moments(Statistic):
 class MomentsSpec(ColumnsSpec[Moments]):
     quantity: Quantity
     parameter: float = 0.0
-    checks_itself: bool = False  # the kernel refuses what is not finite; true where the reader asks no more than that
+    checks_itself: bool = False  # the kernel refuses what the quantity cannot take; true where the reader asks no more
 
     def create(self) -> Moments:
         return Moments(self)
@@ -108,7 +110,7 @@ def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
         return abs(p - y) / abs(y) if y != 0.0 else np.nan
     if kind == 7:
         gap = numerics.log1p_gap(p, y)
-        return gap * gap
+        return gap * gap if (y > -1.0) & (p > -1.0) & (max(y, p) <= _LARGEST) else np.nan
     if kind == 8:
         return -numerics.log(min(max(p if y > 0.0 else 1.0 - p, _EPSILON), 1.0 - _EPSILON))
     against, odds = -p if y > 0.0 else p, numerics.exp(-abs(p))
@@ -200,6 +202,7 @@ def _store(state: FloatArray, output: int, values: State) -> None:
 @functools.cache
 def _kernel(quantity: Quantity, checks: bool) -> Kernel:
     kind = int(quantity)  # a constant to numba, which compiles that branch of `_quantity` alone
+    lowest = LOG_DOMAIN.low if quantity == Quantity.SQUARED_LOG_ERROR else -_LARGEST
 
     def add_moments(truth: Array, pred: Array, weight: Any, parameter: float, state: FloatArray) -> int:
         rows = len(truth) // len(state)  # the outputs lie one after another
@@ -215,7 +218,8 @@ def _kernel(quantity: Quantity, checks: bool) -> Kernel:
                     block = _block_about_pivot(kind, y, p, weight, start, parameter)
                     # A sum that is not finite has overflowed, which stands, or has met a value that is not. A weight
                     # of 0 hides such a value.
-                    if checks and (weight is not None or not np.isfinite(block[2])) and not _valid(y, p, weight, start):
+                    doubtful = checks and (weight is not None or not np.isfinite(block[2]))
+                    if doubtful and not _valid(y, p, weight, start, lowest):
                         return -1
                 joined = _joined(joined, block)
             _store(state, output, joined)
@@ -225,10 +229,10 @@ def _kernel(quantity: Quantity, checks: bool) -> Kernel:
 
 
 @helper
-def _valid(truth: Array, pred: Array, weight: Any, start: int) -> bool:
+def _valid(truth: Array, pred: Array, weight: Any, start: int, lowest: float) -> bool:
     if weight is not None and not all_inside(weight[start : start + len(truth)], 0.0, _LARGEST, False):
         return False
-    return all_inside(truth, -_LARGEST, _LARGEST, False) and all_inside(pred, -_LARGEST, _LARGEST, False)
+    return all_inside(truth, lowest, _LARGEST, False) and all_inside(pred, lowest, _LARGEST, False)
 
 
 @Kernel

@@ -167,3 +167,15 @@ def test_the_interval_of_a_mean_is_the_normal_one():
     expected = stats.norm.interval(0.9, errors.mean(), stats.sem(errors))
     np.testing.assert_allclose(mse.confidence_interval(0.9), expected, 1e-12)
     np.testing.assert_allclose(rmse.confidence_interval(0.9), np.sqrt(expected), 1e-12)
+
+
+@pytest.mark.parametrize("bad", [-1, -1.5, -3, np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("weight", [None, 0, 1])
+def test_msle_refuses_a_bad_value_late_in_a_large_batch(bad, side, weight):
+    arrays, msle = np.random.default_rng(0).random((2, 20_000)), se.MSLE()
+    arrays[side, -3] = bad
+    weights = None if weight is None else np.where(np.arange(20_000) == 19_997, weight, 1.0)
+    with pytest.raises(se.InputError, match="row 19997"):
+        msle.update(*arrays, sample_weight=weights)
+    assert msle.step([0], [math.e - 1]) == msle.compute() == pytest.approx(1)
