@@ -13,7 +13,7 @@ from streameval.jit import fused, helper
 _LN2_HIGH = 0.6931471803691238  # its last 21 bits are zero, so multiplying by an exponent is exact
 _LN2_LOW = 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
+_ATANH_SERIES = tuple((2 / n, 2 / (n - 2)) for n in range(21, 1, -4))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which then sits in the low bits
 
@@ -70,9 +70,9 @@ def exp(x: float) -> Any:
 def _log_of_parts(exponent: Any, ratio: float) -> Any:
     """log(2**exponent * (1 + ratio) / (1 - ratio)), for a ratio within about 0.2 of zero."""
     square = ratio * ratio
-    series = 0.0
-    for term in _ATANH_SERIES:
-        series = series * square + term
+    series = _ATANH_SERIES[0][0] * square + _ATANH_SERIES[0][1]
+    for higher, lower in _ATANH_SERIES[1:]:  # in pairs, which halves the chain of steps that wait for each other
+        series = series * (square * square) + (higher * square + lower)
     scale = np.float64(np.int32(exponent))
     return scale * _LN2_HIGH + (2.0 * ratio + (ratio * square * series + scale * _LN2_LOW))
 
