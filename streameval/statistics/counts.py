@@ -8,7 +8,6 @@ import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.inputs.binary import Binary, cut
-from streameval.inputs.domains import all_inside
 from streameval.inputs.multiclass import Multiclass
 from streameval.jit import DTYPES, Kernel, helper, reordered
 from streameval.numerics import COLUMN, copy_column, weight_at
@@ -178,10 +177,20 @@ def _count(sums: FloatArray, place: Any, weight: Any, i: int) -> None:
         add_at(sums, place, weight[i])
 
 
+@helper
+def _are_classes(truth: Array, pred: Array, classes: int) -> bool:
+    """In one loop, since memory delivers two arrays at once faster than one after the other."""
+    strays = 0
+    for i in range(len(truth)):
+        y, p = np.float64(truth[i]), np.float64(pred[i])
+        inside = (y >= 0) & (y < classes) & (p >= 0) & (p < classes)
+        strays += not (inside & (np.floor(y) == y) & (np.floor(p) == p))
+    return strays == 0
+
+
 @Kernel
 def _add_classes(truth: Array, pred: Array, weight: Any, sums: FloatArray) -> int:
-    last = sums.shape[1] // 3 - 1.0
-    if not (all_inside(truth, 0.0, last, True) and all_inside(pred, 0.0, last, True)):
+    if not _are_classes(truth, pred, sums.shape[1] // 3):
         return -1
     for i in range(len(truth)):
         actual, predicted = np.int64(truth[i]), np.int64(pred[i])
@@ -197,7 +206,7 @@ def _add_classes(truth: Array, pred: Array, weight: Any, sums: FloatArray) -> in
 
 @Kernel
 def _add_matrix(truth: Array, pred: Array, weight: Any, classes: int, sums: FloatArray) -> int:
-    if not (all_inside(truth, 0.0, classes - 1.0, True) and all_inside(pred, 0.0, classes - 1.0, True)):
+    if not _are_classes(truth, pred, classes):
         return -1
     for i in range(len(truth)):
         _count(sums, np.int64(truth[i]) * classes + np.int64(pred[i]), weight, i)
