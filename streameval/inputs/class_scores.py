@@ -69,8 +69,8 @@ class ClassScores:
     def top_k_credit(self, classes: Array, k: int) -> Array:
         """The chance that the row's own class is among the best `k`, with ties broken at random; NaN if a score is."""
         out, rows = np.empty(len(classes)), self._rows
-        work = np.empty((2, COLUMN), rows.dtype), np.empty((3, COLUMN), np.int32)
-        _top_k_credit[rows.dtype, classes.dtype](rows, classes, k, *work, out)
+        work = np.empty(COLUMN, rows.dtype), np.empty((3, COLUMN), np.int32)
+        _top_k_credit[rows.dtype,](rows, self.at(classes), k, *work, out)
         return out
 
     def probability_sums(self) -> tuple[Array, Array]:
@@ -151,13 +151,11 @@ def _credit(k: int, above: Any, equal: Any) -> Any:
 
 
 @Kernel
-def _top_k_credit(rows: Array, classes: Array, k: int, scores: Array, counts: Array, out: FloatArray) -> None:
+def _top_k_credit(rows: Array, scores: Array, k: int, work: Array, counts: Array, out: FloatArray) -> None:
     width, above, equal, below = rows.shape[1], counts[0], counts[1], counts[2]
     for start in range(0, len(rows), COLUMN):
         credit = out[start : start + COLUMN]
-        own, column = scores[0, : len(credit)], scores[1, : len(credit)]
-        for i in range(len(own)):
-            own[i] = rows[np.uint64(start + i), np.uint64(classes[np.uint64(start + i)])]
+        own, column = scores[start : start + COLUMN], work[: len(credit)]
         if width < 16:
             above[:], equal[:], below[:] = 0, 0, 0
             for c in range(width):
