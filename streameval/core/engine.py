@@ -73,7 +73,7 @@ class Engine(Accumulator[R]):
         elif self._is_small_matrix(truth, pred):
             truth, pred = ascontiguousarray(truth), ascontiguousarray(pred)
             with self._lock:
-                return self._offer(truth, pred, weight) or self._offer_anew(truth, pred, weight)
+                return self._gather(truth, pred, weight)
         elif (rule := self._plan.matrices) is not None and truth.shape[1:] == (rule.width,):  # perhaps one-hot
             return False
         else:
@@ -81,9 +81,7 @@ class Engine(Accumulator[R]):
         if self._plan.limits is None or len(truth) != len(pred):
             return False
         with self._lock:
-            if len(truth) <= LARGEST_BATCH and (
-                self._offer(truth, pred, weight) or self._offer_anew(truth, pred, weight)
-            ):
+            if len(truth) <= LARGEST_BATCH and self._gather(truth, pred, weight):
                 return True
             return self._current().try_direct(truth, pred, weight)  # type: ignore[no-any-return]
 
@@ -97,23 +95,19 @@ class Engine(Accumulator[R]):
         usable = rule is not None and self._plan.limits is not None and rule.fit(truth, pred)
         return best_classes(pred) if usable else pred
 
-    def _offer(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+    def _gather(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        """Put valid rows in the inbox, or failing that in an empty one that suits them. A lone batch earns none."""
         inbox = self._inbox
-        return (
-            inbox is not None
-            and inbox.suits(truth, pred, weight)
-            and inbox.append(truth, pred, weight, inbox.buffer) > 0
-        )
-
-    def _offer_anew(self, truth: Array, pred: Array, weight: Array | None) -> bool:
-        """Offer rows to an empty inbox that suits them. A lone batch earns none."""
-        inbox, state = self._inbox, self._current()
+        suits = inbox is not None and inbox.suits(truth, pred, weight)
+        if inbox is not None and suits and inbox.append(truth, pred, weight, inbox.buffer) > 0:
+            return True
+        state = self._current()
         if not len(truth) or not self._count(state) or truth.dtype not in DTYPES or pred.dtype not in DTYPES:
             return False
-        if inbox is None or not (inbox.full_grown and inbox.suits(truth, pred, weight)):
+        if inbox is None or not (suits and inbox.full_grown):
             self._close_inbox()
-            self._inbox = Inbox(truth, pred, weight, self._plan, inbox)
-        return self._offer(truth, pred, weight)
+            self._inbox = inbox = Inbox(truth, pred, weight, self._plan, inbox)
+        return bool(inbox.append(truth, pred, weight, inbox.buffer) > 0)
 
     def _close_inbox(self) -> None:
         inbox, self._inbox = self._inbox, None
