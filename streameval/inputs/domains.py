@@ -62,16 +62,21 @@ class Matrices:
 
 
 @helper
+def inside(value: Any, low: float, high: float, whole: bool) -> Any:
+    """Pass a constant for `whole`, so that the loop around it vectorises."""
+    wide = np.float64(value)
+    return (wide >= low) & (wide <= high) & ((not whole) | (np.floor(wide) == wide))
+
+
+@helper
 def all_inside(values: Array, low: float, high: float, whole: bool) -> bool:
     outside = 0
     if whole:
         for i in range(len(values)):
-            value = np.float64(values[i])
-            outside += not ((value >= low) & (value <= high) & (np.floor(value) == value))
+            outside += not inside(values[i], low, high, True)
     else:
         for i in range(len(values)):
-            value = np.float64(values[i])
-            outside += not ((value >= low) & (value <= high))
+            outside += not inside(values[i], low, high, False)
     return outside == 0
 
 

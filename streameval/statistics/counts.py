@@ -8,6 +8,7 @@ import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.inputs.binary import Binary, cut
+from streameval.inputs.domains import inside
 from streameval.inputs.multiclass import Multiclass
 from streameval.jit import DTYPES, Kernel, helper, reordered
 from streameval.numerics import COLUMN, copy_column, weight_at
@@ -180,11 +181,9 @@ def _count(sums: FloatArray, place: Any, weight: Any, i: int) -> None:
 @helper
 def _are_classes(truth: Array, pred: Array, classes: int) -> bool:
     """In one loop, since memory delivers two arrays at once faster than one after the other."""
-    strays = 0
+    strays, last = 0, classes - 1.0
     for i in range(len(truth)):
-        y, p = np.float64(truth[i]), np.float64(pred[i])
-        inside = (y >= 0) & (y < classes) & (p >= 0) & (p < classes)
-        strays += not (inside & (np.floor(y) == y) & (np.floor(p) == p))
+        strays += not (inside(truth[i], 0.0, last, True) & inside(pred[i], 0.0, last, True))
     return strays == 0
 
 
