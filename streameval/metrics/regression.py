@@ -17,7 +17,7 @@ from streameval.results.types import Interval
 from streameval.statistics.base import Spec
 from streameval.statistics.comoments import ComomentsSpec
 from streameval.statistics.largest import LargestSpec
-from streameval.statistics.moments import LOG_DOMAIN, Moments, MomentsSpec, Quantity
+from streameval.statistics.moments import Moments, MomentsSpec, Quantity
 
 MAX_OUTPUTS = 1 << 24
 
@@ -62,7 +62,7 @@ class Regression(Metric[Any]):
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
 
     def _moments(self, reader: Targets, quantity: Quantity, parameter: float = 0.0) -> MomentsSpec:
-        checks_itself = not reader.outputs and quantity != Quantity.TRUTH
+        checks_itself = reader.domain == quantity.domain and not reader.outputs and quantity != Quantity.TRUTH
         return MomentsSpec(reader, quantity, parameter, checks_itself, outputs=self._outputs)
 
     def _combine(self, values: FloatArray) -> Any:
@@ -158,9 +158,9 @@ class MSLE(AverageError):
     """
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        advice = "MSLE needs finite values above -1"
-        reader = Targets(omit=reader.omit, outputs=reader.outputs, domain=LOG_DOMAIN, advice=advice)
-        return [self._moments(reader, Quantity.SQUARED_LOG_ERROR)]
+        quantity, advice = Quantity.SQUARED_LOG_ERROR, "MSLE needs finite values above -1"
+        reader = Targets(omit=reader.omit, outputs=reader.outputs, domain=quantity.domain, advice=advice)
+        return [self._moments(reader, quantity)]
 
 
 class PinballLoss(AverageError):

@@ -11,7 +11,7 @@ import numpy as np
 
 from streameval import numerics
 from streameval.aliases import Array, FloatArray
-from streameval.inputs.domains import Domain, all_inside
+from streameval.inputs.domains import FINITE, Domain, all_inside
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, distance, weight_at
 from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
@@ -19,7 +19,6 @@ from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, sa
 _BLOCK = 8192
 _LEAST_KEPT = 1 / 64  # of a sum of squares, once the part due to the mean is subtracted
 _EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
-LOG_DOMAIN = Domain(math.nextafter(-1, 0), _LARGEST)
 
 
 class Quantity(enum.IntEnum):
@@ -34,6 +33,11 @@ class Quantity(enum.IntEnum):
     LOG_LOSS = 8
     LOG_LOSS_FROM_LOGIT = 9
     BRIER_FROM_LOGIT = 10
+
+    @property
+    def domain(self) -> Domain:
+        """The inputs that a kernel which checks for itself takes."""
+        return Domain(math.nextafter(-1, 0), _LARGEST) if self is Quantity.SQUARED_LOG_ERROR else FINITE
 
 
 # One output's state is eight numbers: four sums, each followed by what rounding dropped from it. They are the weight,
@@ -202,7 +206,7 @@ def _store(state: FloatArray, output: int, values: State) -> None:
 @functools.cache
 def _kernel(quantity: Quantity, checks: bool) -> Kernel:
     kind = int(quantity)  # a constant to numba, which compiles that branch of `_quantity` alone
-    lowest = LOG_DOMAIN.low if quantity == Quantity.SQUARED_LOG_ERROR else -_LARGEST
+    lowest = quantity.domain.low
 
     def add_moments(truth: Array, pred: Array, weight: Any, parameter: float, state: FloatArray) -> int:
         rows = len(truth) // len(state)  # the outputs lie one after another
