@@ -14,6 +14,7 @@ from streameval.monitoring.database import PANE_SHIFT, Link, count_up, in_bulk, 
 from streameval.monitoring.panes import summarise, waiting_panes
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.summary import Summary
+from streameval.monitoring.values import KINDS
 
 # One statement and so one transaction. Its id turns NULL, and nothing is written, where the row needs more than that.
 _INSERT_ONE = f"""
@@ -22,7 +23,7 @@ _INSERT_ONE = f"""
                   WHERE place >= ?1 << {PANE_SHIFT} AND place < (?1 + 1) << {PANE_SHIFT}), ?1 << {PANE_SHIFT}),
         CASE WHEN ?1 >= (SELECT value FROM settings WHERE name = 'first_open')
               AND NOT EXISTS (SELECT 1 FROM early WHERE id = ?2) THEN ?2 END,
-        ?3, 0, ?4)"""
+        ?3, {KINDS.index(np.float64)}, ?4)"""
 
 _LABEL_NEW = """
     UPDATE rows SET label = given.column2 FROM (VALUES {}) AS given
