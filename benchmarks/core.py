@@ -1,4 +1,4 @@
-"""NumPy batches against torchmetrics, torcheval and rapidstats: `python -m benchmarks.core [WORD...]`."""
+"""NumPy batches against torchmetrics, torcheval, rapidstats and NumPy: `python -m benchmarks.core [WORD...]`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -29,6 +29,13 @@ def tensors(size: int, *arrays: Any) -> list[tuple[Any, ...]]:
     return batches(size, *arrays, convert=torch.from_numpy)
 
 
+def auc_by_hand(pairs: list[tuple[Any, ...]]) -> float:
+    """Sort each class and search one in the other. It is the fastest way that we know, and counts no tie as half."""
+    y, p = map(np.concatenate, zip(*pairs, strict=True))
+    negatives, positives = np.sort(p.compress(y == 0)), np.sort(p.compress(y == 1))
+    return np.searchsorted(negatives, positives).sum() / len(negatives) / len(positives)
+
+
 def auroc(
     family: Any,
     size: int,
@@ -47,6 +54,8 @@ def auroc(
     if convert is np.asarray:  # rapidstats has no update(), so it gets the batches to join
         series = list(zip(*batches(size, y, p, *weights, convert=pl.Series), strict=True))
         peers["rapidstats"] = lambda: rapidstats.metrics.roc_auc(*(pl.concat(column) for column in series))
+        if not weighted and family not in (families.heavy_tie, families.many_spikes):
+            peers["NumPy by hand"] = partial(auc_by_hand, batches(size, y, p))
     return Race(stream(partial(se.AUROC, **options), batches(size, y, p, *weights, convert=convert)), peers, 2e-2)
 
 

@@ -7,7 +7,14 @@ from streameval.compose.sets import MetricSet, binary_metrics, multiclass_metric
 from streameval.compose.tracker import Tracker
 from streameval.compose.window import Window
 from streameval.core.accumulator import Accumulator, from_bytes, load, merge
-from streameval.errors import FormatError, InputError, MergeError, StorageError, UndefinedMetricWarning
+from streameval.errors import (
+    BrokenStateError,
+    FormatError,
+    InputError,
+    MergeError,
+    StorageError,
+    UndefinedMetricWarning,
+)
 from streameval.metrics.agreement import (
     MCC,
     Accuracy,
@@ -74,6 +81,7 @@ __all__ = [
     "BestThreshold",
     "BiasVariance",
     "Brier",
+    "BrokenStateError",
     "CalibrationCurve",
     "CalibrationError",
     "ClassificationReport",

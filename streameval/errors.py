@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -25,8 +25,12 @@ class StorageError(OSError):
     """A monitor's database could not be read or written, as when the disk is full. The call recorded nothing."""
 
 
+class BrokenStateError(RuntimeError):
+    """An earlier call failed halfway, as when memory ran out, so the accumulator refuses all but `reset()`."""
+
+
 class UndefinedMetricWarning(UserWarning):
-    """A result is NaN because the rows so far do not define it."""
+    """The rows so far do not define a result, which is NaN, or a class's part of an average, which is left out."""
 
 
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
@@ -42,12 +46,21 @@ def quietly() -> Iterator[None]:
         _quiet.reset(token)
 
 
-def undefined(what: str, reason: str) -> float:
-    """Warn, from the caller's own line, that a result is undefined, and return NaN."""
+def warn(message: str) -> None:
+    """An `UndefinedMetricWarning`, from the caller's own line."""
     if not _quiet.get():
         level = 1
         frame: FrameType | None = sys._getframe()
         while frame is not None and frame.f_globals.get("__name__", "").startswith("streameval."):
             frame, level = frame.f_back, level + 1
-        warnings.warn(f"{what} is undefined (NaN): {reason}.", UndefinedMetricWarning, stacklevel=level)
+        warnings.warn(message, UndefinedMetricWarning, stacklevel=level)
+
+
+def undefined(what: str, reason: str) -> float:
+    """Warn that a result is undefined, and return NaN."""
+    warn(f"{what} is undefined (NaN): {reason}.")
     return math.nan
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    return ", ".join(map(repr, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from streameval.interrupts import held
 from streameval.locks import COMPILING
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -69,7 +70,7 @@ class Kernel(dict[Hashable, Callable[..., Any]]):
             return lambda *args: -1
 
         def first_call(*args: Any) -> Any:
-            with COMPILING:
+            with held, COMPILING:  # numba cannot be imported a second time once an import was cut short
                 if key not in self:
                     self[key] = _compile(self._function, args, self._keeps_gil)
             return self[key](*args)
@@ -101,8 +102,14 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: boo
     def build(name: str, cache: bool) -> Callable[..., Any]:
         twin = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         twin.__qualname__ = name
-        dispatcher = numba.njit(signature, cache=cache, nogil=not keeps_gil, fastmath=False, **_OPTIONS)(twin)
-        entry: Callable[..., Any] = dispatcher.get_overload(signature)
+        dispatcher = numba.njit(cache=cache, nogil=not keeps_gil, fastmath=False, **_OPTIONS)(twin)
+        try:
+            entry: Callable[..., Any] = dispatcher.compile(signature)
+        except Exception:
+            if not cache:
+                raise
+            dispatcher.recompile()  # empties this kernel's cache, which may be damaged
+            entry = dispatcher.compile(signature)
         _dispatchers.append(dispatcher)
         return entry
 
@@ -114,7 +121,7 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: boo
         try:
             sources = zlib.crc32(repr([_source_digest(module) for module in sorted(_helper_modules)]).encode())
             return build(f"{name}_{sources:08x}", cache=True)
-        except Exception:  # nowhere to write, or a damaged cache; an error in the kernel itself is raised again below
+        except Exception:  # nowhere to write; an error in the kernel itself is raised again below
             pass
     return build(name, cache=False)
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from streameval.aliases import Array, Data
 from streameval.compose.last import LastN
-from streameval.compose.wrapper import Wrapper, added, split
+from streameval.compose.wrapper import Wrapper, added, split, used_keys, within_limit
 from streameval.core.accumulator import Accumulator
 from streameval.core.engine import Engine
-from streameval.core.state import Batch, State
+from streameval.core.state import Batch, Broken, State
 from streameval.errors import InputError, MergeError
 from streameval.inputs.groups import group_field, in_order
 from streameval.inputs.options import whole
 from streameval.inputs.rows import Field, Rows, concatenate
+from streameval.interrupts import held
 from streameval.results import tidy
 from streameval.results.base import Results
 from streameval.statistics.base import Tree, require, saved_list
@@ -27,7 +28,7 @@ class Groups(State):
     """A state for each key. Rows are held back until each group has many, since visiting a group has a fixed cost."""
 
     def __init__(self, template: Any, limit: int) -> None:
-        self._template, self._limit = template, limit
+        self._template, self.limit = template, limit
         self._slots: dict[Any, int] = {}
         self._states: list[Any] = []
         self._held: list[list[Rows]] = [[] for _ in template._plan.readers]
@@ -39,12 +40,14 @@ class Groups(State):
         return dict(zip(self._slots, self._states, strict=True))
 
     def admit(self, batch: Batch) -> None:
-        if len(self._slots) + len(batch[0].keys) > self._limit:
-            used = {rows.keys[code] for rows in batch for code in np.unique(rows.tags[0]).astype(int).tolist()}
-            self._within_limit(used, InputError)
+        if len(self._slots) + len(batch[0].keys) > self.limit:
+            within_limit(self._slots.keys() | used_keys(batch), self.limit, InputError)
+
+    def keys(self) -> Any:
+        return self._slots.keys()
 
     def admit_merge(self, other: Self) -> None:
-        self._within_limit(set(other._slots), MergeError)
+        within_limit(self._slots.keys() | other._slots.keys(), self.limit, MergeError)
         for key, state in other.by_key().items():
             if key in self._slots:
                 self._flush()
@@ -85,7 +88,7 @@ class Groups(State):
             state.scale(factor)
 
     def copy(self) -> Self:
-        twin = type(self)(self._template, self._limit)
+        twin = type(self)(self._template, self.limit)
         twin.merge(self)
         return twin
 
@@ -119,20 +122,20 @@ class Groups(State):
         return slots
 
     def _flush(self) -> None:
-        if self._held_bytes:
-            held, self._held, self._held_bytes = self._held, [[] for _ in self._held], 0
-            for reader, chunks in enumerate(held):
-                if chunks:
-                    rows = concatenate(chunks)
-                    for slot, part in split(rows.untagged(), rows.tags[0]):
-                        self._states[slot].add(reader, part)
-
-    def _within_limit(self, keys: set[Any], error: type[ValueError]) -> None:
-        if (total := len(self._slots) + len(keys - self._slots.keys())) > self._limit:
-            raise error(
-                f"That would make {total:,} groups, and max_groups is {self._limit:,}. Group by something coarser than "
-                "an id, or raise max_groups."
-            )
+        """Reads do this too, so it guards itself as a commit does."""
+        if not self._held_bytes:
+            return
+        with held:
+            waiting, self._held, self._held_bytes = self._held, [[] for _ in self._held], 0
+            try:
+                for reader, chunks in enumerate(waiting):
+                    if chunks:
+                        rows = concatenate(chunks)
+                        for slot, part in split(rows.untagged(), rows.tags[0]):
+                            self._states[slot].add(reader, part)
+            except BaseException as error:
+                vars(self).update(dict.fromkeys(("_states", "_slots", "_held"), Broken(error)))
+                raise
 
 
 class Grouped(Wrapper):

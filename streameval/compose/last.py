@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from streameval.aliases import Data
-from streameval.compose.wrapper import Wrapper
+from streameval.compose.wrapper import Wrapper, used_keys, within_limit
 from streameval.core.accumulator import Accumulator
 from streameval.core.state import Batch, State, Tally
 from streameval.errors import InputError, MergeError
@@ -27,6 +27,7 @@ class Recent(State):
         self._chunks: list[deque[Rows]] = [deque() for _ in template._plan.readers]
         self._held = [0] * len(self._chunks)
         self._loose = [0] * len(self._chunks)
+        self._seen: set[Any] = set()  # every group in the rows, and some that have left
 
     def total(self) -> Any:
         state = self._template._blank()
@@ -35,11 +36,23 @@ class Recent(State):
                 state.add(reader, rows)
         return state
 
+    def admit(self, batch: Batch) -> None:
+        if not batch[0].keys or len(self._seen) + len(batch[0].keys) <= self._template.max_groups:
+            return
+        if len(self._seen) + len(used_keys(batch) - self._seen) > self._template.max_groups:
+            held = [(reader, rows) for reader in range(len(batch)) if (rows := self._rows(reader)) is not None]
+            self._seen = used_keys([rows for _, rows in held])
+            staying = [_last(rows, self._size - len(batch[reader])) for reader, rows in held]
+            keys = used_keys([*staying, *(_last(rows, self._size) for rows in batch)])
+            within_limit(keys, self._template.max_groups, InputError)
+
     def add(self, reader: int, rows: Rows) -> None:
         if not len(rows):
             return
+        if not self._seen.issuperset(rows.keys):
+            self._seen |= used_keys([_last(rows, self._size)])
         chunks = self._chunks[reader]
-        chunks.append(rows.slice(max(len(rows) - self._size, 0), len(rows)).map(np.copy))
+        chunks.append(_last(rows, self._size).map(np.copy))
         self._held[reader] += len(chunks[-1])
         self._loose[reader] += 1
         if self._loose[reader] == _CHUNK:
@@ -90,17 +103,21 @@ class Recent(State):
             rows = Rows(truth.copy(), pred.copy(), weights, codes, tuple(registry.build(keys, {})))
             require(len(pred) == len(truth) <= self._size and len(set(rows.keys)) == len(keys), "the rows are amiss")
             require(all(tag.min() >= 0 and tag.max() < len(keys) for tag in codes), "a row's group is amiss")
+            require(grouped or not keys, "rows without groups have keys")
             require(ANY.holds(rows.truth) and ANY.holds(rows.pred), "a row is missing a value")
             require(weights is None or NOT_NEGATIVE.holds(weights), "a weight is amiss")
             for spec in (plan.specs[place] for place in plan.fed_by[reader]):
-                require(spec.fits(truth, pred) and spec.create().add(rows.truth, rows.pred, weights), "a row is amiss")
+                require(spec.takes(rows.truth, rows.pred, weights), "a row is amiss")
             self.add(reader, rows)
 
     def _rows(self, reader: int) -> Rows | None:
         if not self._held[reader]:
             return None
-        rows = concatenate(list(self._chunks[reader]))
-        return rows.slice(max(len(rows) - self._size, 0), len(rows))
+        return _last(concatenate(list(self._chunks[reader])), self._size)
+
+
+def _last(rows: Rows, count: int) -> Rows:
+    return rows.slice(max(len(rows) - count, 0), len(rows))
 
 
 class LastN(Wrapper):

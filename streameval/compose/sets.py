@@ -43,7 +43,8 @@ class MetricSet(Engine[Results]):
             self.metrics[key] = metric.empty()
         if not self.metrics:
             raise InputError("A MetricSet needs at least one metric.")
-        self._plan = Plan(spec for metric in self.metrics.values() for spec in metric._specs)
+        no_columns = next(filter(None, (metric._plan.no_columns for metric in self.metrics.values())), None)
+        self._plan = Plan((spec for metric in self.metrics.values() for spec in metric._specs), no_columns)
 
     def __getitem__(self, key: str) -> Any:
         """A live view of one member. It can be read, copied and saved; the set does the updating."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from streameval.aliases import Data
 from streameval.core.accumulator import Accumulator
 from streameval.errors import InputError
+from streameval.interrupts import held
 from streameval.results import tidy
 from streameval.results.base import Plottable, Printable
 from streameval.results.tables import Table
@@ -46,9 +47,10 @@ class Tracker(Printable, Plottable):
         source = self.metrics if total is None else total
         records = list(source._records(source.compute()))
         values = tidy.flat(records, "")
-        self._higher_is_better |= {key: record.higher_is_better for key, record in zip(values, records, strict=True)}
-        self.history.append(values)
-        self.metrics.reset()
+        with held:
+            self._higher_is_better |= {key: row.higher_is_better for key, row in zip(values, records, strict=True)}
+            self.history.append(values)
+            self.metrics.reset()
         return {prefix + key: value for key, value in values.items()}
 
     def best(self, key: str | None = None, *, higher_is_better: bool | None = None) -> Best:
@@ -81,8 +83,9 @@ class Tracker(Printable, Plottable):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         history, directions = [dict(values) for values in state["history"]], dict(state["higher_is_better"])
-        self.metrics.load_state_dict(state)
-        self.history, self._higher_is_better = history, directions
+        with held:
+            self.metrics.load_state_dict(state)
+            self.history, self._higher_is_better = history, directions
 
     def _tables(self) -> Iterator[Table]:
         keys = list(self._higher_is_better)

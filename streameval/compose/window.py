@@ -9,10 +9,10 @@ from sortedcontainers import SortedDict
 
 from streameval.aliases import Data
 from streameval.compose.timed import Timed, dumped_time, saved_time
-from streameval.compose.wrapper import added, split
+from streameval.compose.wrapper import added, split, used_keys, within_limit
 from streameval.core.accumulator import Accumulator
 from streameval.core.state import Batch, State
-from streameval.errors import InputError
+from streameval.errors import InputError, MergeError
 from streameval.inputs import times
 from streameval.inputs.rows import Rows
 from streameval.results.base import Results
@@ -54,6 +54,7 @@ class PaneStates(State):
         self.newest = -math.inf
         self.forgotten = -math.inf  # the last pane of which rows were dropped
         self.late = 0
+        self._seen: set[Any] = set()  # every group in the panes, and some that have left
 
     def window(self, now: float | None) -> list[tuple[int, Any]]:
         """The panes of the window that ends at `now`."""
@@ -68,15 +69,20 @@ class PaneStates(State):
     def admit(self, batch: Batch) -> None:
         if not batch[0].keys or not any(map(len, batch)):  # only groups have a limit, and only rows can pass it
             return
-        inner, seconds = [rows.untagged() for rows in batch], np.concatenate([rows.tags[0] for rows in batch])
-        self._template._blank().admit(inner)
-        for pane in self.panes.irange(self._cut.at(float(seconds.min())), self._cut.at(float(seconds.max()))):
-            self.panes[pane].admit(inner)
+        limit = self._template.max_groups
+        if len(self._seen) + len(batch[0].keys) > limit:
+            oldest = self._oldest(max(self.newest, *(float(rows.tags[0].max()) for rows in batch if len(rows))))
+            new = used_keys([rows.take(np.flatnonzero(self._cut.of(rows.tags[0]) >= oldest)) for rows in batch])
+            if len(self._seen) + len(new - self._seen) > limit:
+                self._seen = self._keys(-math.inf)
+                within_limit(self._keys(oldest) | new, limit, InputError)
 
     def add(self, reader: int, rows: Rows) -> None:
         if not len(rows):
             return
         seconds, before = rows.tags[0], self.newest
+        if not self._seen.issuperset(rows.keys):
+            self._seen |= used_keys([rows])
         self.newest = max(before, float(seconds.max()))
         panes, oldest, rows = self._cut.of(seconds), self._evict(), rows.untagged()
         if panes.min() < oldest:
@@ -92,9 +98,9 @@ class PaneStates(State):
             self.panes[pane].add(reader, part)
 
     def admit_merge(self, other: Self) -> None:
-        for pane, state in other.panes.items():
-            if pane in self.panes:
-                self.panes[pane].admit_merge(state)
+        if hasattr(self._template, "max_groups"):
+            oldest = max(self._oldest(max(self.newest, other.newest)), other.forgotten + 1)
+            within_limit(self._keys(oldest) | other._keys(oldest), self._template.max_groups, MergeError)
 
     def merge(self, other: Self) -> None:
         for pane, state in other.panes.items():
@@ -103,7 +109,7 @@ class PaneStates(State):
             else:
                 self.panes[pane] = state.copy()
         self.newest, self.forgotten = max(self.newest, other.newest), max(self.forgotten, other.forgotten)
-        self.late += other.late
+        self.late, self._seen = self.late + other.late, self._seen | other._seen
         self._evict()
 
     def counts(self) -> list[int]:
@@ -115,6 +121,7 @@ class PaneStates(State):
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.panes = SortedDict({pane: state.copy() for pane, state in self.panes.items()})
+        twin._seen = set(self._seen)
         return twin
 
     def dump(self) -> Tree:
@@ -129,12 +136,20 @@ class PaneStates(State):
             require(type(pane) is int and pane not in self.panes and pane <= last, "a pane is amiss")
             self.panes[pane] = self._template._blank()
             self.panes[pane].restore(saved)
+        self._seen = self._keys(-math.inf) if hasattr(self._template, "max_groups") else set()
+
+    def _keys(self, oldest: float) -> set[Any]:
+        return set().union(*(self.panes[pane].keys() for pane in self.panes.irange(oldest)))
+
+    def _oldest(self, newest: float) -> float:
+        """The oldest pane that may stay. A row ahead of the clock pushes none out early."""
+        if newest == -math.inf:
+            return newest
+        return float(max(self._cut.at(min(newest, self._clock())) - self._cut.count, self.forgotten) + 1)
 
     def _evict(self) -> float:
-        """Drop old panes, and return the oldest that may stay. A row ahead of the clock pushes none out early."""
-        if self.newest == -math.inf:
-            return self.newest
-        oldest = max(self._cut.at(min(self.newest, self._clock())) - self._cut.count, self.forgotten) + 1
+        """Drop old panes, and return the oldest that may stay."""
+        oldest = self._oldest(self.newest)
         while self.panes and self.panes.peekitem(0)[0] < oldest:
             self.forgotten = max(self.forgotten, self.panes.popitem(0)[0])
         return float(oldest)

@@ -51,3 +51,16 @@ def split(rows: Rows, codes: Array) -> Iterator[tuple[int, Rows]]:
 
 def added(counts: Sequence[Sequence[int]], readers: int) -> list[int]:
     return [sum(column) for column in zip([0] * readers, *counts, strict=True)]
+
+
+def used_keys(batch: Sequence[Rows]) -> set[Any]:
+    """The groups of rows whose last tag is their group."""
+    return {rows.keys[code] for rows in batch for code in np.unique(rows.tags[-1]).astype(int).tolist()}
+
+
+def within_limit(keys: set[Any], limit: int, error: type[ValueError]) -> None:
+    if len(keys) > limit:
+        raise error(
+            f"That would make {len(keys):,} groups, and max_groups is {limit:,}. Group by something coarser than an "
+            "id, or raise max_groups."
+        )

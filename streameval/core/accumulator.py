@@ -4,13 +4,14 @@ import inspect
 import os
 import weakref
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from streameval.core import options as _options
 from streameval.core.eager import untraced
-from streameval.core.state import Batch, Plan, State
+from streameval.core.state import Batch, Broken, Plan, State
 from streameval.errors import FormatError, InputError, MergeError
+from streameval.interrupts import held
 from streameval.locks import next_lock
 from streameval.results import tidy
 from streameval.statistics.base import Tree, require, saved_count
@@ -35,7 +36,8 @@ class _Constructed(ABCMeta):
 class Accumulator(Generic[R], metaclass=_Constructed):
     """Takes batches with `update`, joins others with `merge`, and reports with `compute`.
 
-    Every method is safe from several threads and after a fork. A call that raises changes nothing.
+    Every method is safe from several threads and after a fork. A call that is refused changes nothing, and one that
+    Ctrl-C interrupts is whole or absent.
     """
 
     #: True or False where the result has a better direction, otherwise None.
@@ -86,10 +88,13 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def step(self, *args: Any, **kwargs: Any) -> R:
         """Add a batch as `update` does, and return the result for that batch alone."""
         batch, alone = self._read(*args, **kwargs), self._blank()
-        self._take(batch)
+        self._must_own_state(InputError)
+        alone.admit(batch)
         for reader, rows in enumerate(batch):
             alone.add(reader, rows)
-        return self._evaluate(alone)
+        result = self._evaluate(alone)  # first, since a warning may be raised as an error
+        self._take(batch)
+        return result
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which has the same class and options, and return this accumulator."""
@@ -105,9 +110,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
             if self._form and theirs._form and self._form != theirs._form:
                 raise MergeError(f"Cannot merge: one has {self._form} and the other {theirs._form}.")
             self._current().admit_merge(theirs._state)
-            self._state.merge(theirs._state)
-            self._omitted += theirs._omitted
-            self._form = self._form or theirs._form
+            self._commit(self._merge, theirs)
         return self
 
     @untraced
@@ -177,7 +180,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         return self.copy()
 
     def __repr__(self) -> str:
-        return self._describe(f"count={self.count}")
+        return self._describe("broken" if isinstance(self._state, Broken) else f"count={self.count}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__.get("_options", ()):
@@ -210,15 +213,34 @@ class Accumulator(Generic[R], metaclass=_Constructed):
             if form and self._form and form != self._form:
                 raise InputError(f"This batch has {form}, but the earlier ones had {self._form}.")
             self._current().admit(batch)
-            omitted = 0
-            for reader, rows in enumerate(batch):
-                self._state.add(reader, rows)
-                omitted = max(omitted, rows.omitted)
-            if omitted or form:
-                self._omitted, self._form = self._omitted + omitted, form or self._form
+            self._commit(self._add, batch)
+
+    def _add(self, batch: Batch) -> None:
+        omitted = 0
+        for reader, rows in enumerate(batch):
+            self._state.add(reader, rows)
+            omitted = max(omitted, rows.omitted)
+        if omitted or batch[0].form:
+            self._omitted, self._form = self._omitted + omitted, batch[0].form or self._form
+
+    def _merge(self, other: Self) -> None:
+        self._state.merge(other._state)
+        self._omitted, self._form = self._omitted + other._omitted, self._form or other._form
+
+    def _commit(self, change: Callable[..., Any], *args: Any) -> Any:
+        """Make a change of several steps. Ctrl-C waits for its end, and a failure leaves no state to misread."""
+        with held:
+            try:
+                return change(*args)
+            except BaseException as error:
+                self._break(error)
+                raise
+
+    def _break(self, error: BaseException) -> None:
+        self._state = Broken(error)
 
     def _adopt(self, other: Self) -> None:
-        with self._lock:
+        with self._lock, held:
             self._state, self._omitted, self._form = other._state, other._omitted, other._form
 
     def _must_own_state(self, error: type[ValueError]) -> None:

@@ -13,6 +13,7 @@ from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, Inbox
 from streameval.core.state import Batch, State, Tally
 from streameval.inputs.direct import VIEWS, best_classes, flattened, selected
 from streameval.inputs.rows import Field
+from streameval.interrupts import held
 from streameval.jit import DTYPES
 
 R = TypeVar("R")
@@ -77,13 +78,13 @@ class Engine(Accumulator[R]):
         elif (rule := self._plan.matrices) is not None and truth.shape[1:] == (rule.width,):  # perhaps one-hot
             return False
         else:
-            truth, pred = flattened(truth, self._labels(truth, pred))
+            truth, pred = flattened(truth, self._labels(truth, pred), self._plan.flattens)
         if self._plan.limits is None or len(truth) != len(pred):
             return False
         with self._lock:
             if len(truth) <= LARGEST_BATCH and self._gather(truth, pred, weight):
                 return True
-            return self._current().try_direct(truth, pred, weight)  # type: ignore[no-any-return]
+            return self._commit(self._current().try_direct, truth, pred, weight)  # type: ignore[no-any-return]
 
     def _is_small_matrix(self, truth: Array, pred: Array) -> bool:
         rule = self._plan.matrices
@@ -105,24 +106,28 @@ class Engine(Accumulator[R]):
         if not len(truth) or not self._count(state) or truth.dtype not in DTYPES or pred.dtype not in DTYPES:
             return False
         if inbox is None or not (suits and inbox.full_grown):
-            self._close_inbox()
-            self._inbox = inbox = Inbox(truth, pred, weight, self._plan, inbox)
+            inbox = Inbox(truth, pred, weight, self._plan, inbox)
+            self._commit(self._replace_inbox, inbox)
         return bool(inbox.append(truth, pred, weight, inbox.buffer) > 0)
 
-    def _close_inbox(self) -> None:
-        inbox, self._inbox = self._inbox, None
-        if inbox is not None:
-            inbox.drain(self._state, reopen=False)
+    def _replace_inbox(self, new: Inbox | None) -> None:
+        if self._inbox is not None:
+            self._inbox.drain(self._state, reopen=False)
+        self._inbox = new
+
+    def _break(self, error: BaseException) -> None:
+        super()._break(error)
+        self._inbox = None
 
     def _current(self) -> Any:
         owner: Any = self._owner or self
-        if owner._inbox is not None:
-            owner._inbox.drain(owner._state)
+        if owner._inbox is not None and owner._inbox.has_rows():
+            owner._commit(owner._inbox.drain, owner._state)
         return owner._state
 
     def _adopt(self, other: Self) -> None:
-        with self._lock:
-            self._close_inbox()
+        with self._lock, held:
+            self._commit(self._replace_inbox, None)
             super()._adopt(other)
 
     def _start(self, state: State) -> None:

@@ -17,7 +17,7 @@ _FIRST_SIZE, _LAST_SIZE, _LAST_VALUES = 256, 8192, 1 << 16
 _HEAVIEST = NOT_NEGATIVE.high
 
 # The buffer starts with the six limits of valid values and then these. The truths, predictions and weights follow.
-_ADDS_UP, _HELD, _ALLOWED, _SIZE, _TRUTH_WIDTH, _PRED_WIDTH, _ROWS = range(6, 13)
+_ADDS_UP, _LOGITS, _HELD, _ALLOWED, _SIZE, _TRUTH_WIDTH, _PRED_WIDTH, _ROWS = range(6, 14)
 
 _HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 
@@ -49,17 +49,25 @@ class Inbox:
         rule = plan.matrices if pred.ndim > 1 else None
         limits: Any = plan.limits if rule is None else pair_limits(rule.truth, rule.pred)
         self.buffer: FloatArray = np.empty(_ROWS + size * (sum(widths) + (weight is not None)))
-        self.buffer[:_ROWS] = *limits, 0 if rule is None else rule.adds_up, 0, size, size, *widths
+        self.buffer[:_ROWS] = (
+            *limits,
+            *((0, 0) if rule is None else (rule.adds_up, rule.logits)),
+            0,
+            size,
+            size,
+            *widths,
+        )
         _append[self._kind](truth[:0], pred[:0], weight, self.buffer)  # compiles it
         self.append = _append[self._kind]
 
     def suits(self, truth: Array, pred: Array, weight: Array | None) -> bool:
         return _kind(truth, pred, weight) == self._kind
 
+    def has_rows(self) -> bool:
+        return bool(self.buffer[_HELD])
+
     def drain(self, state: Tally, reopen: bool = True) -> None:
         buffer = self.buffer
-        if reopen and not buffer[_HELD]:
-            return
         buffer[_ALLOWED] = 0  # other threads now wait for the lock
         held, _, size, truth_width, pred_width = map(int, buffer[_HELD:_ROWS].tolist())
         if held:
@@ -98,6 +106,8 @@ def _append_rows(truth: Array, pred: Array, weight: Any, buffer: FloatArray) -> 
             total += p[np.uint64(i * pred_width + c)]
         if not abs(total - 1.0) <= buffer[_ADDS_UP]:
             return -1
+    if pred.ndim > 1 and buffer[_LOGITS] and all_inside(p[:pred_width], -0.02, 1.02, False):
+        return -1
     if weight is not None:
         if len(weight) != count or not all_inside(weight, 0.0, _HEAVIEST, False):
             return -1

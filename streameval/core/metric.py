@@ -26,8 +26,8 @@ class Metric(Engine[R]):
     #: What the entries of an array result stand for: a column name for tidy rows, and one label each.
     _axis: tuple[str, Sequence[Any]] = ("output", range(maxsize))
 
-    def _uses(self, *specs: Spec[Any]) -> None:
-        self._specs, self._plan = specs, Plan(specs)
+    def _uses(self, *specs: Spec[Any], no_columns: str | None = None) -> None:
+        self._specs, self._plan = specs, Plan(specs, no_columns)
 
     @abstractmethod
     def _formula(self, *statistics: Any) -> R: ...

@@ -1,5 +1,6 @@
 """An accumulator's state, apart from its options: what groups and panes hold one of each."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeVar
@@ -7,9 +8,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from streameval.aliases import Array, Data
+from streameval.errors import BrokenStateError, InputError
+from streameval.inputs.containers import to_column
 from streameval.inputs.domains import ANY, NOT_NEGATIVE, Domain, pair_inside, pair_limits
-from streameval.inputs.rows import Field, Rows
-from streameval.statistics.base import Spec, Statistic, Tree, saved_count, saved_list
+from streameval.inputs.rows import Field, Rows, squeezed
+from streameval.statistics.base import Spec, Statistic, Tree, require, saved_count, saved_list, saved_size
 
 S = TypeVar("S", bound=Statistic)
 
@@ -55,16 +58,34 @@ class State(ABC):
     def restore(self, tree: Tree) -> None: ...
 
 
+class Broken:
+    """Stands where a change failed halfway. Any use of it raises."""
+
+    def __init__(self, cause: BaseException) -> None:
+        self._cause = repr(cause)
+
+    def __getattr__(self, name: str, *args: Any) -> Any:
+        raise BrokenStateError(
+            f"An earlier call failed halfway, with {self._cause}, and the rows so far can no longer be trusted. Call "
+            "reset(), or load a saved state."
+        )
+
+    __getitem__ = __iter__ = __len__ = lambda self, *args: self.__getattr__("")
+
+
 class Plan:
     """The distinct statistics and readers that some metrics need."""
 
-    def __init__(self, specs: Iterable[Spec[Any]]) -> None:
-        self._given = tuple(specs)
+    def __init__(self, specs: Iterable[Spec[Any]], no_columns: str | None = None) -> None:
+        """`no_columns` is the error for (rows, columns) truth, where a metric could read that in two ways."""
+        self._given, self.no_columns = tuple(specs), no_columns
         self.specs = tuple(dict.fromkeys(self._given))
         self.readers = tuple(dict.fromkeys(spec.reader for spec in self.specs))
         self._places = {spec: place for place, spec in enumerate(self.specs)}
         self._by_identity = {id(spec): self._places[spec] for spec in self._given}  # far faster than hashing one
         self.fed_by = [[i for i, spec in enumerate(self.specs) if spec.reader == reader] for reader in self.readers]
+
+        self.flattens = no_columns is None and all(reader.flattens for reader in self.readers)
 
         #: The 2-D batches that no reader can refuse, or None.
         self.matrices = self.readers[0].matrices()
@@ -88,6 +109,10 @@ class Plan:
         return self._places[spec] if place is None else place
 
     def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field]) -> Batch:
+        if self.no_columns is not None:
+            y_true = to_column(y_true, "y_true")
+            if len(shape := squeezed(y_true.values.shape[1:])) == 1:
+                raise InputError(f"y_true has shape {y_true.values.shape}. {self.no_columns.format(columns=shape[0])}")
         return [reader.read(y_true, y_pred, weight, mask, tags) for reader in self.readers]
 
 
@@ -96,8 +121,14 @@ class Tally(State):
 
     def __init__(self, plan: Plan, statistics: list[Statistic] | None = None, counts: list[int] | None = None) -> None:
         self.plan = plan
-        self.statistics: list[Statistic] = statistics or [spec.create() for spec in plan.specs]
         self._counts = counts or [0] * len(plan.readers)
+        if statistics:
+            self.statistics = statistics
+
+    @functools.cached_property
+    def statistics(self) -> list[Statistic]:
+        """They can be large, and a template never needs them."""
+        return [spec.create() for spec in self.plan.specs]
 
     def __getitem__(self, spec: Spec[S]) -> S:
         return self.statistics[self.plan.place(spec)]  # type: ignore[return-value]
@@ -156,5 +187,8 @@ class Tally(State):
 
     def restore(self, tree: Tree) -> None:
         self._counts = [saved_count(count) for count in saved_list(tree["counts"], len(self._counts))]
-        for statistic, saved in zip(self.statistics, saved_list(tree["statistics"], len(self.statistics)), strict=True):
+        trees = saved_list(tree["statistics"], len(self.plan.specs))
+        for spec, saved in zip(self.plan.specs, trees, strict=True):
+            require(spec.least_saved() <= saved_size(saved), "a statistic is smaller than its options declare")
+        for statistic, saved in zip(self.statistics, trees, strict=True):
             statistic.restore(saved)

@@ -46,8 +46,8 @@ class ClassScores:
         """All the scores, as (rows, classes)."""
         return np.asarray(self._rows)
 
-    def row(self, index: int) -> Array:
-        return self._host(self._rows[index])
+    def rows(self, positions: Array) -> Array:
+        return self._host(self._rows[positions]).reshape(len(positions), self._rows.shape[1])
 
     def best(self) -> tuple[Array, Array]:
         """The first class with the highest score, and that score; it is NaN if any of the row's is."""

@@ -1,11 +1,12 @@
 """Turn any container into NumPy, without importing its library and without a copy where none is needed."""
 
+import datetime
 import itertools
 import math
 import numbers
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -15,6 +16,8 @@ import numpy as np
 from streameval.aliases import Array, BoolArray, Data
 from streameval.errors import InputError
 from streameval.jit import DTYPES
+
+MAX_SPARSE_VALUES = 1 << 30  # with the zeros, which are filled in
 
 
 @dataclass(slots=True)
@@ -26,6 +29,7 @@ class Column:
     missing: BoolArray | None = None  # nulls, where the dtype has no NaN to mark them
     hidden: BoolArray | None = None  # a masked array's mask
     categories: list[Any] | None = None
+    names: tuple[Any, ...] | None = None  # of a table's columns
 
     def show(self, position: int) -> str:
         """The value at a flat position, as a message shows it."""
@@ -37,7 +41,9 @@ class Column:
     def numbers(self) -> Array:
         """The values, flat and fit for a kernel. Nulls are NaN."""
         values = self.values
-        if self.categories is not None:
+        if self.categories is not None and all(_is_real(value) or is_null(value) for value in self.categories):
+            values = np.array([0.0 if is_null(value) else _to_float(value) for value in self.categories])[values]
+        elif self.categories is not None:
             first = 0 if self.missing is None else int(np.argmin(self.missing))
             strays = [not _is_real(category) for category in self.categories]
             first += int(np.argmax(np.array(strays)[values.ravel()[first:]]))
@@ -112,9 +118,24 @@ def _from_numpy(data: Any, name: str) -> Column:
         codes = np.fromiter(map(seen.__getitem__, items), np.int64, len(items))
     except TypeError as error:
         raise InputError(f"{name} must hold numbers or labels in rows of one length: {error}.") from None
+    if any(isinstance(item, datetime.datetime) and _has_zone(item) for item in seen):
+        fixed = np.fromiter(map(at_fixed_offset, items), object, len(items)).reshape(values.shape)
+        return _from_numpy(fixed if hidden is None else np.ma.array(fixed, mask=hidden), name)
     column = _from_codes(name, codes.reshape(values.shape), list(seen))
     column.hidden = hidden
     return column
+
+
+def _has_zone(moment: datetime.datetime) -> bool:
+    return moment.tzinfo is not None and not isinstance(moment.tzinfo, datetime.timezone)
+
+
+def at_fixed_offset(value: Any) -> Any:
+    """Python compares two times of one zone by their wall clock, which shows an hour twice when summer time ends."""
+    if isinstance(value, datetime.datetime) and _has_zone(value):
+        offset = value.utcoffset()
+        return value.replace(tzinfo=None) if offset is None else value.astimezone(datetime.timezone(offset))
+    return value
 
 
 def _is_real(value: Any) -> bool:
@@ -134,7 +155,13 @@ def _from_codes(name: str, codes: Array, categories: list[Any]) -> Column:
     table = np.array([False if null else category for category, null in zip([*categories, None], nulls, strict=True)])
     if table.dtype == object:
         table = np.array([_to_float(value) for value in table])
+    if table.dtype.kind == "f" and any(_lost_digits(categories[i]) for i in np.flatnonzero(abs(table) >= 2**53)):
+        return Column(name, codes, missing, categories=categories)  # they may be ids, which floats would join
     return Column(name, np.asarray(table[codes]), missing)
+
+
+def _lost_digits(value: Any) -> bool:
+    return isinstance(value, numbers.Integral | Decimal)
 
 
 def _to_float(value: Any) -> float:
@@ -152,25 +179,43 @@ def _from_sequence(data: Any, name: str) -> Column:
     if isinstance(data, list | tuple) and data and isinstance(data[0], str):
         return _from_numpy(np.array(data, dtype=object), name)
     values = np.asarray(data)
-    if values.dtype.kind in "US":  # NumPy would turn the 1 and the NaN of a mixed list into text
+    # NumPy would turn the 1 and the NaN of a mixed list into text, and round large whole numbers beside a NaN.
+    if values.dtype.kind in "US" or (values.dtype == float and values.ndim == 1 and (abs(values) >= 2**53).any()):
         values = np.array(data, dtype=object)
     return _from_numpy(values, name)
 
 
-def _from_table(name: str, columns: list[Any]) -> Column:
+def _from_sparse(data: Any, name: str) -> Column:
+    if not hasattr(data, "toarray"):
+        return _from_sequence(data, name)
+    if math.prod(data.shape) > MAX_SPARSE_VALUES:
+        raise InputError(
+            f"{name} is sparse with shape {data.shape}. Pass {MAX_SPARSE_VALUES:,} values at a time at most."
+        )
+    return _from_numpy(data.toarray(), name)
+
+
+def _from_table(name: str, columns: list[Any], names: Iterable[Any] | None) -> Column:
     parts = [to_column(column, name) for column in columns]
     if len(parts) == 1:
         return parts[0]
-    return Column(name, np.stack([part.numbers() for part in parts], axis=1))
+    values = np.stack([part.numbers() for part in parts], axis=1)
+    return Column(name, values, names=None if names is None else tuple(names))
+
+
+def pandas_names(index: Any) -> tuple[Any, ...] | None:
+    """None for the numbers that pandas gives where there are no names."""
+    return None if type(index).__name__ == "RangeIndex" and index.step == 1 else tuple(index)
 
 
 def _from_pandas(data: Any, name: str) -> Column:
     if getattr(data, "ndim", 0) == 0:
         return _from_sequence(data, name)
     if data.ndim == 2:
+        names = pandas_names(data.columns) if data.shape[1] > 1 else None
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in data.dtypes):
-            return Column(name, data.to_numpy(np.result_type(*data.dtypes)))
-        return _from_table(name, [column for _, column in data.items()])
+            return Column(name, data.to_numpy(np.result_type(*data.dtypes)), names=names)
+        return _from_table(name, [column for _, column in data.items()], names)
     dtype = data.dtype
     if isinstance(dtype, np.dtype):
         return _from_numpy(data.values if hasattr(data, "values") else np.asarray(data), name)
@@ -191,7 +236,7 @@ def _from_pandas(data: Any, name: str) -> Column:
 def _from_polars(data: Any, name: str) -> Column:
     polars = sys.modules["polars"]
     if isinstance(data, polars.DataFrame):
-        return _from_table(name, data.get_columns())
+        return _from_table(name, data.get_columns(), data.columns)
     if not isinstance(data, polars.Series):
         raise InputError(f"{name} is a {type(data).__name__}. Collect it into a Series first.")
     dtype = data.dtype
@@ -201,6 +246,8 @@ def _from_polars(data: Any, name: str) -> Column:
         if data.null_count():
             return Column(name, data.fill_null(strategy="zero").to_numpy(), data.is_null().to_numpy())
         return Column(name, data.to_numpy())
+    if dtype == polars.Struct:
+        return _from_polars(data.struct.unnest(), name)
     if dtype in (polars.String, polars.Categorical, polars.Enum):
         categories = data.drop_nulls().unique().cast(polars.String)
         codes = data.cast(polars.Enum(categories)).to_physical().cast(polars.Int64).fill_null(-1)
@@ -211,7 +258,7 @@ def _from_polars(data: Any, name: str) -> Column:
 def _from_arrow(data: Any, name: str) -> Column:
     arrow = sys.modules["pyarrow"]
     if isinstance(data, arrow.Table | arrow.RecordBatch):
-        return _from_table(name, data.columns)
+        return _from_table(name, data.columns, data.column_names)
     if isinstance(data, arrow.Scalar):
         return _from_sequence(data.as_py(), name)
     if isinstance(data, arrow.ChunkedArray):
@@ -227,6 +274,8 @@ def _from_arrow(data: Any, name: str) -> Column:
         return Column(name, data.to_numpy(zero_copy_only=False), missing)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         return _from_arrow_lists(data, name)
+    if types.is_struct(kind):
+        return _from_table(name, data.flatten(), [field.name for field in kind])
     if types.is_null(kind):
         return Column(name, np.zeros(len(data), bool), np.ones(len(data), bool))
     coded = data.dictionary_encode()
@@ -254,4 +303,5 @@ _CONVERTERS: dict[str, Callable[[Any, str], Column]] = {
     "pandas": _from_pandas,
     "polars": _from_polars,
     "pyarrow": _from_arrow,
+    "scipy": _from_sparse,
 }

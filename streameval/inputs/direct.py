@@ -35,7 +35,7 @@ def _container(data: Data) -> Array:
         column = to_column(data, "")
     except InputError:
         return _NOT_PLAIN
-    plain = column.missing is None and column.hidden is None and column.categories is None
+    plain = column.missing is None and column.hidden is None and column.categories is None and not column.names
     return column.values if plain else _NOT_PLAIN
 
 
@@ -63,10 +63,11 @@ def best_classes(scores: Array) -> Array:
     return winners if ANY.holds(top) else _NOT_PLAIN
 
 
-def flattened(truth: Array, pred: Array) -> tuple[Array, Array]:
+def flattened(truth: Array, pred: Array, grids: bool) -> tuple[Array, Array]:
     """Both as contiguous vectors if they pair element by element; otherwise two vectors that do not pair."""
     first, second = truth.shape, pred.shape
-    if first == second or first == (*second, 1) or second == (*first, 1):
+    pair = first == second or first == (*second, 1) or second == (*first, 1)
+    if pair and (grids or first[1:] in ((), (1,))):
         return truth.ravel(), pred.ravel()
     return np.empty(0), np.empty(1)
 

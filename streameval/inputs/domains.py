@@ -49,12 +49,14 @@ class Matrices:
     truth: Domain
     pred: Domain
     adds_up: float = 0.0  # unless 0, how close to 1 each row of `y_pred` must add up
+    logits: bool = False  # a batch whose first row could be probabilities is not among them
 
     def __and__(self, other: "Matrices | None") -> "Matrices | None":
         if other is None or (self.width, self.wide_truth) != (other.width, other.wide_truth):
             return None
         adds_up = max(self.adds_up, other.adds_up)
-        return Matrices(self.width, self.wide_truth, self.truth & other.truth, self.pred & other.pred, adds_up)
+        truth, pred = self.truth & other.truth, self.pred & other.pred
+        return Matrices(self.width, self.wide_truth, truth, pred, adds_up, self.logits or other.logits)
 
     def fit(self, truth: Array, pred: Array) -> bool:
         shapes = pred.shape[1:] == (self.width,) and truth.shape == pred.shape[: 1 + self.wide_truth]

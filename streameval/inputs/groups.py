@@ -1,16 +1,17 @@
 """Group keys: a code for each row, and the key that each code stands for."""
 
 import datetime
-import math
 import numbers
+import uuid
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array, Data
 from streameval.errors import InputError
-from streameval.inputs.containers import Column, library_of, to_column
+from streameval.inputs.containers import Column, at_fixed_offset, library_of, to_column
 from streameval.inputs.domains import NOT_NEGATIVE
 from streameval.inputs.rows import Field, either, squeezed
 
@@ -48,7 +49,9 @@ def group_field(data: Data) -> tuple[Field, Sequence[Any]]:
     def show(row: int) -> str:
         return ", ".join(part.show(row % part.values.size) for part in parts)
 
-    return Field(column, values, NOT_NEGATIVE, "Group keys are strings, whole numbers or dates", show), keys
+    return Field(
+        column, values, NOT_NEGATIVE, "Group keys are strings, whole numbers (as floats, below 2**53) or dates", show
+    ), keys
 
 
 def _columns(data: Data) -> Sequence[Data]:
@@ -107,8 +110,15 @@ def _key(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool | bytes) or (isinstance(value, datetime.date) and value == value):
-        return value
-    return math.floor(value) if isinstance(value, numbers.Real) and float(value).is_integer() else _NOT_A_KEY
+        return at_fixed_offset(value)
+    if isinstance(value, uuid.UUID) or type(value).__name__ in ("Interval", "Period"):  # from pd.cut and to_period
+        return str(value)
+    if isinstance(value, float):  # large ones may be ids that have lost digits
+        return int(value) if value.is_integer() and abs(value) < 2**53 else _NOT_A_KEY
+    finite = (
+        value.is_finite() and value.adjusted() < 100 if isinstance(value, Decimal) else isinstance(value, numbers.Real)
+    )
+    return int(value) if finite and value == value == int(value) else _NOT_A_KEY
 
 
 def in_order(keys: Any) -> list[Any]:

@@ -37,6 +37,7 @@ class Task:
     ignore: Any = None
     class_axis: int | None = None
     from_logits: bool = False
+    predictions: str = "auto"
 
     @classmethod
     def of(
@@ -49,6 +50,7 @@ class Task:
         ignore_index: Any,
         class_axis: int | None,
         from_logits: bool,
+        predictions: str = "auto",
     ) -> "Task":
         binary = pos_label is not None or neg_label is not None
         multiclass = num_classes is not None or classes is not None
@@ -60,14 +62,16 @@ class Task:
         ignore = None if ignore_index is None else label("ignore_index", ignore_index)
         axis = None if class_axis is None else options.whole("class_axis", class_axis, -32, 31)
         logits = options.flag("from_logits", from_logits)
-        if multiclass:
+        options.choice("predictions", predictions, ("auto", "labels", "scores"))
+        if predictions == "labels" and logits:
+            raise InputError('predictions="labels" and from_logits=True contradict each other.')
+        if multiclass:  # the shapes say which they are
             return cls("multiclass", _classes(num_classes, classes), False, ignore, axis, logits)
         if num_labels is not None:
             columns = range(options.whole("num_labels", num_labels, 1, MAX_CLASSES))
-            return cls("multilabel", columns, False, ignore, axis, logits)
-        if axis is not None:
-            raise InputError("class_axis needs num_classes, classes or num_labels.")
-        return cls("binary", _pair(neg_label, pos_label) if binary else range(2), binary, ignore, None, logits)
+            return cls("multilabel", columns, False, ignore, axis, logits, predictions)
+        pair = _pair(neg_label, pos_label) if binary else range(2)
+        return cls("binary", pair, binary, ignore, axis, logits, predictions)
 
     @functools.cached_property
     def numbering(self) -> "Numbering":

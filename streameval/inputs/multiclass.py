@@ -9,15 +9,17 @@ import numpy as np
 
 from streameval.aliases import Array, Data
 from streameval.errors import InputError
-from streameval.inputs.binary import NEEDS_PROBABILITIES, SWAPPED, class_axis, swap_hint
+from streameval.inputs import names, probabilities
+from streameval.inputs.binary import SWAPPED, class_axis, swap_hint
 from streameval.inputs.class_scores import ClassScores, DeviceScores, log_odds, on_accelerator
-from streameval.inputs.containers import Column, to_column
+from streameval.inputs.containers import Column, library_of, pandas_names, to_column
 from streameval.inputs.domains import ANY, FINITE, PROBABILITY, Domain, Matrices
 from streameval.inputs.labels import Task
+from streameval.inputs.one_hot import refuse_one_hot
+from streameval.inputs.probabilities import SUM_TOLERANCE
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
 EPSILON = sys.float_info.epsilon
-SUM_TOLERANCE = 0.01  # a bfloat16 softmax misses 1 by up to 0.003, and rounded probabilities in a file miss it too
 
 _SCORES_NEEDED = "this metric needs one score per class. For labels, use multiclass_metrics(..., scores=False)"
 
@@ -37,6 +39,15 @@ class Multiclass(Reader):
     wants: Wants
     k: int = 1
 
+    @property
+    def _needs_probabilities(self) -> bool:
+        """The others only rank a row's scores, which a softmax does not change."""
+        return self.wants not in ("label", "top_k")
+
+    def arranged(self, pred: Column) -> Column:
+        order = pred.names and names.order_of(pred.names, self.task.classes)
+        return names.reordered(pred, order) if order else pred
+
     def direct(self) -> tuple[Domain, Domain] | None:
         numbering = self.task.numbering
         plain = self.wants == "label" and numbering.identity and self.task.ignored_class is None
@@ -46,8 +57,8 @@ class Multiclass(Reader):
         task = self.task
         if not task.numbering.identity or task.class_axis not in (None, 1, -1):
             return None
-        if task.from_logits or self.wants in ("label", "top_k"):
-            return Matrices(len(task.classes), False, task.numbering.domain, FINITE)
+        if task.from_logits or not self._needs_probabilities:
+            return Matrices(len(task.classes), False, task.numbering.domain, FINITE, logits=self._needs_probabilities)
         adds_up = 0.0 if self.wants == "scores" else SUM_TOLERANCE / 2  # clear of the limit, whatever the rounding
         return Matrices(len(task.classes), False, task.numbering.domain, PROBABILITY, adds_up)
 
@@ -56,16 +67,21 @@ class Multiclass(Reader):
         shape = truth.values.shape
         remote = on_accelerator(y_pred) and not pair_up(shape, tuple(y_pred.shape))
         pred = Column("y_pred", np.empty(0)) if remote else to_column(y_pred, "y_pred")
+        if not shape and library_of(type(y_pred)) == "pandas" and pred.values.ndim == 1:  # one row of a frame
+            pred.names = pandas_names(y_pred.index)
+        pred = self.arranged(pred)
         given = tuple(y_pred.shape) if remote else pred.values.shape
         labels = task.field(truth, swap_hint(truth, pred))
         dropped = either(task.ignored(truth), hidden_rows(truth))
         if pair_up(shape, given):
-            if _is_one_hot(truth.values, len(task.classes)):
-                raise InputError(f"y_true has shape {shape} and is one-hot. Pass y_true.argmax(1), a label per row.")
+            axes = [axis for axis in range(1, len(shape)) if shape[axis] == len(task.classes)]
+            one_hot = functools.partial(refuse_one_hot, truth.values, pred.values, axes=axes, advice="")
             if self.wants == "label":
                 hint = ", or give one score per class" if pred.values.dtype.kind == "f" else ""
-                return Layout(shape, [labels, task.field(pred, hint)], either(dropped, hidden_rows(pred)))
+                fields = [labels, task.field(pred, hint)]
+                return Layout(shape, fields, either(dropped, hidden_rows(pred)), settle=one_hot)
             if shape != (0,):
+                one_hot(None)
                 raise InputError(f"y_pred has shape {given}, like y_true, but {_SCORES_NEEDED}.")
             given = (0, len(task.classes))
             pred.values = pred.values.reshape(given)
@@ -78,9 +94,16 @@ class Multiclass(Reader):
             winners, top = scores.best()
             fields = [self._field(scores, pred, winners if ANY.holds(top) else np.where(top != top, np.nan, winners))]
         else:
-            with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for the sieve to find
+            with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for `read` to find
                 fields = self._reduce(scores, labels, pred)
-        return Layout(given[:axis] + given[axis + 1 :], [labels, *fields], dropped)
+
+        def settle(kept: Array | None) -> None:
+            if task.from_logits and self._needs_probabilities:
+                first = np.arange(min(len(labels.values), 64)) if kept is None else kept[:64]
+                if not (abs(fields[0].values[first] - 0.5) > 0.52).any():  # no highest score rules it out
+                    probabilities.refuse_as_logits(scores.rows(first))
+
+        return Layout(given[:axis] + given[axis + 1 :], [labels, *fields], dropped, settle=settle)
 
     def _axis(self, shape: Shape, given: Shape) -> int:
         if len(shape) == 1 and given == (*shape, len(self.task.classes)) and self.task.class_axis is None:
@@ -94,7 +117,7 @@ class Multiclass(Reader):
         return class_axis(self.task, given, fitting, shapes)
 
     def _field(self, scores: ClassScores, pred: Column, values: Array, domain: Domain = ANY, advice: str = "") -> Field:
-        return Field(pred, values, domain, advice, lambda row: self._describe(scores.row(row)))
+        return Field(pred, values, domain, advice, lambda row: self._describe(scores.rows(np.array([row]))[0]))
 
     def _reduce(self, scores: ClassScores, labels: Field, pred: Column) -> list[Field]:
         logits, field = self.task.from_logits, functools.partial(self._field, scores, pred)
@@ -109,17 +132,21 @@ class Multiclass(Reader):
         else:
             total, squares = scores.probability_sums()
             if self.wants == "scores":  # independent sigmoids rank classes as well as a softmax does
-                check = field(total, FINITE, NEEDS_PROBABILITIES)
+                check = field(total, FINITE, probabilities.NEEDED)
             else:
-                domain = Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE)
-                check = field(total, domain, NEEDS_PROBABILITIES.replace("]", "] and each row's add up to 1"))
+                check = field(total, Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE), probabilities.NEEDED_IN_ROWS)
+            if not check.domain.holds(total):  # perhaps by rounding alone
+                doubtful = np.flatnonzero(check.domain.outside(total) & (total == total))
+                rows = probabilities.clipped(scores.rows(doubtful))
+                fine = ~PROBABILITY.outside(rows).any(axis=1) if self.wants == "scores" else probabilities.add_up(rows)
+                total[doubtful[fine]] = 1
 
         if self.wants == "scores":
             values = log_odds(scores.matrix(), winners) if logits else scores.matrix()
         elif self.wants == "confidence":
             if not logits:
                 winners, top = scores.best()
-            return [check, field(winners, ANY), field(1 / total if logits else top, ANY)]
+            return [check, field(winners, ANY), field(1 / total if logits else np.minimum(top, 1), ANY)]
         else:
             own = scores.at(_indices(labels)).astype(np.float64)
             if self.wants == "log_loss":
@@ -143,13 +170,6 @@ class Multiclass(Reader):
 
     def finish(self, *values: Array) -> tuple[Array, Array]:
         return (values[0] == values[-2], values[-1]) if self.wants == "confidence" else (values[0], values[-1])
-
-
-def _is_one_hot(truth: Array, classes: int) -> bool:
-    """Such truth could pass for a grid of the labels 0 and 1. Only a very small real grid could look like it."""
-    if truth.shape[1:] != (classes,) or truth.size < 9:
-        return False
-    return bool(((truth == 1).sum(axis=1) == 1).all() and np.count_nonzero(truth) == len(truth))
 
 
 def _indices(labels: Field) -> Array:

@@ -34,8 +34,9 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, abo
     """A finite number from `low` to `high`; with `above`, not `low` itself."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
     if not real or not low <= value <= high or (above and value == low):
-        limits = (f"above {low}" if above else f"at least {low}") + (f" and at most {high}" if high < math.inf else "")
-        raise InputError(f"{name} must be a finite number, {limits}, not {value!r}.")
+        limits = [f", {'above' if above else 'at least'} {low}"] * (low > -math.inf)
+        limits += [f" and at most {high}"] * (high < math.inf)
+        raise InputError(f"{name} must be a finite number{''.join(limits)}, not {value!r}.")
     return float(value)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
+from streameval.inputs import names
 from streameval.inputs.containers import Column, to_column
 from streameval.inputs.domains import ANY, FINITE, Domain, Matrices
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
@@ -41,6 +42,8 @@ class Targets(Reader):
     domain: Domain = FINITE
     advice: str = _FINITE
 
+    flattens = True
+
     def direct(self) -> tuple[Domain, Domain] | None:
         return None if self.outputs else (self.domain, self.domain)
 
@@ -48,7 +51,8 @@ class Targets(Reader):
         return Matrices(self.outputs, True, self.domain, self.domain) if self.outputs else None
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
-        columns = to_column(y_true, "y_true"), to_column(y_pred, "y_pred")
+        truth = to_column(y_true, "y_true")
+        columns = truth, names.like(truth, to_column(y_pred, "y_pred"))
         shape, other = (column.values.shape for column in columns)
         if not pair_up(shape, other):
             raise InputError(f"y_true has shape {shape} and y_pred has shape {other}. Give them the same shape.")
@@ -59,7 +63,7 @@ class Targets(Reader):
             shape = shape[:-1]
         values = [column.numbers().reshape(-1, width) if width > 1 else column.numbers() for column in columns]
         fields = [Field(column, array, self.domain, self.advice) for column, array in zip(columns, values, strict=True)]
-        return Layout(shape, fields, hidden_rows(*columns, width=width))
+        return Layout(shape, fields, hidden_rows(*columns, width=width), names.form(*columns) if width > 1 else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +94,8 @@ class Derived(Targets):
 @dataclass(frozen=True, kw_only=True)
 class Values(Reader):
     """One array, element by element."""
+
+    flattens = True
 
     def direct(self) -> tuple[Domain, Domain]:
         return FINITE, FINITE

@@ -1,10 +1,10 @@
-"""Validated rows, and the sieve that every reader's fields pass through to become them."""
+"""Validated rows, and the checks that every reader's fields pass to become them."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -88,6 +88,8 @@ class Layout:
     fields: list[Field]
     dropped: BoolArray | None = None  # rows that are ignored or masked
     form: str | None = None
+    #: Given the positions of the rows that count, or None for all, it decides what depends on their values.
+    settle: Callable[[Array | None], None] | None = None
 
 
 def squeezed(shape: Shape) -> Shape:
@@ -128,6 +130,9 @@ class Reader(ABC):
 
     omit: bool
 
+    #: Whether equal shapes of any number of axes can only mean that each element is a row.
+    flattens: ClassVar[bool] = False
+
     @abstractmethod
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         """Pair the arguments up as fields. Bad values are left for `read`, which knows the rows that count."""
@@ -135,6 +140,10 @@ class Reader(ABC):
     def finish(self, *values: Array) -> tuple[Array, Array]:
         """The statistic's two arrays, from the fields' valid rows."""
         return values[0], values[-1]
+
+    def arranged(self, pred: Column) -> Column:
+        """Predictions, one row each, in a form that means the same once it has lost its names and its batch."""
+        return pred
 
     def direct(self) -> tuple[Domain, Domain] | None:
         """The domains inside which two plain vectors may skip `read`, if there are any."""
@@ -147,7 +156,6 @@ class Reader(ABC):
     def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field] = ()) -> Rows:
         layout = self.lay_out(y_true, y_pred)
         fields, dropped = layout.fields, layout.dropped
-        own = len(fields)
         extras = [_for_every_row(tag, layout.shape) for tag in tags]
         if weight is not None:
             column = to_column(weight, "sample_weight")
@@ -162,6 +170,9 @@ class Reader(ABC):
             dropped = either(dropped, ~_read_mask(mask, layout.shape))
 
         kept = None if dropped is None or not dropped.any() else np.flatnonzero(~dropped)
+        if layout.settle is not None:
+            layout.settle(kept)
+        own = len(fields) - len(extras)
         arrays = [field.values if kept is None else field.values.take(kept, axis=0) for field in fields]
         omitted = 0
         for field, array in zip(fields, arrays, strict=True):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, Unpack
 
 from streameval.aliases import FloatArray
 from streameval.core.metric import NO_ROWS
+from streameval.errors import listed, warn
 from streameval.inputs import options as check
 from streameval.metrics.task import Classification, TaskOptions
 from streameval.statistics.histogram import areas
@@ -74,12 +75,18 @@ class Ranked(Classification[R]):
             return "y_true has no positive" if scores.negative else NO_ROWS
         return "y_true has no negative" if self._needs_negatives and not scores.negative else None
 
-    def _report(self, reasons: list[str | None]) -> None:
-        """Warn of the first class whose result is undefined."""
+    def _report(self, reasons: list[str | None], left_out: bool = False) -> None:
+        """Warn of the classes whose result is undefined, and so NaN or `left_out` of an average."""
         ignored: Any = self._task.ignored_class if self._task.kind == "multiclass" and len(reasons) > 1 else None
+        lacking: dict[str, list[Any]] = {}
         for number, reason in enumerate(reasons):
             if reason and number != ignored:
-                self._undefined(
-                    f"{reason} for {self._axis[0]} {self._axis[1][number]!r}" if len(reasons) > 1 else reason
-                )
-                return
+                lacking.setdefault(reason, []).append(self._axis[1][number])
+        found = " and ".join(
+            f"{reason} for {self._axis[0]} {listed(labels)}" if len(reasons) > 1 else reason
+            for reason, labels in lacking.items()
+        )
+        if found and left_out:
+            warn(f"{type(self).__name__}'s average leaves out what is undefined: {found}.")
+        elif found:
+            self._undefined(found)

@@ -27,6 +27,7 @@ class Ranking(Ranked[Any]):
     def __init__(self, *, average: str | None = "auto", **options: Unpack[HistogramOptions]) -> None:
         self.average = average
         super().__init__(**options)
+        self._uses(*self._specs, no_columns=self._no_columns(average))
         average = self._averaging(average)
         self.average = "auto" if self._task.kind == "binary" else average
 
@@ -47,8 +48,7 @@ class Ranking(Ranked[Any]):
             return reason, scores.positive, (math.nan,) * width if reason else read(scores)
 
         reasons, support, values = map(list, zip(*self._each(statistic, row), strict=True))
-        if self.average is None or all(reasons):
-            self._report(reasons)
+        self._report(reasons, left_out=self.average is not None and not all(reasons))
         if self.average is None:
             return list(np.array(values).T.copy())
         if len(values) == 1 or all(reasons):

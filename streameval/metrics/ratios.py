@@ -61,7 +61,7 @@ class CountsMetric(Classification[Any], Estimate[Any]):
         self.zero_division = zero_division
         if zero_division != "warn" and zero_division == zero_division:
             self.zero_division = check.number("zero_division", zero_division, 0, 1)
-        self._uses(ConfusionSpec(self._decisions(threshold)))
+        self._uses(ConfusionSpec(self._decisions(threshold)), no_columns=self._no_columns(average))
 
     @abstractmethod
     def formula(self, c: Counts) -> FloatArray:

@@ -36,6 +36,7 @@ class Regression(Metric[Any]):
     """
 
     _multioutputs: ClassVar[tuple[str, ...]] = ("uniform_average", "raw_values")
+    _differs_by_column = False
 
     def __init__(
         self,
@@ -56,7 +57,13 @@ class Regression(Metric[Any]):
             if weights.shape != (self._outputs,) or weights.min() < 0 or not weights.any():
                 raise InputError(f"multioutput needs num_outputs={self._outputs} weights, none negative and not all 0.")
         outputs = self._outputs if self._outputs > 1 else None
-        self._uses(*self._needs(Targets(omit=check.omits(nan_policy), outputs=outputs)))
+        no_columns = None
+        if self._differs_by_column and num_outputs is None:
+            no_columns = (
+                f"{type(self).__name__} of each column is not that of all values. Give num_outputs={{columns}} "
+                "for the mean over the columns, as in scikit-learn, or num_outputs=1 to take each value as a row."
+            )
+        self._uses(*self._needs(Targets(omit=check.omits(nan_policy), outputs=outputs)), no_columns=no_columns)
 
     @abstractmethod
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
@@ -106,6 +113,7 @@ class RMSE(AverageError):
     """
 
     _quantity = Quantity.SQUARED_ERROR
+    _differs_by_column = True
 
     def _transform(self, mean: FloatArray) -> FloatArray:
         return np.sqrt(mean)
@@ -183,6 +191,7 @@ class Explained(Regression):
 
     higher_is_better = True
     _multioutputs = (*Regression._multioutputs, "variance_weighted")
+    _differs_by_column = True
     _quantity: ClassVar[Quantity]
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
@@ -255,6 +264,7 @@ class Pearson(Regression):
     """
 
     higher_is_better = True
+    _differs_by_column = True
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
         return [ComomentsSpec(reader, outputs=self._outputs)]

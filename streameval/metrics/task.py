@@ -1,5 +1,6 @@
 """The options that say what a classification task is, shared by every classification metric."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from typing import Any, TypedDict, TypeVar
@@ -10,6 +11,7 @@ from streameval.inputs import options as check
 from streameval.inputs.binary import Binary, Multilabel
 from streameval.inputs.labels import Task
 from streameval.inputs.multiclass import Multiclass, Wants
+from streameval.inputs.thresholds import RawThreshold
 
 R = TypeVar("R")
 
@@ -21,6 +23,7 @@ class TaskOptions(TypedDict, total=False):
     pos_label: Any
     neg_label: Any
     from_logits: bool
+    predictions: str
     ignore_index: Any
     class_axis: int | None
     nan_policy: str
@@ -46,11 +49,14 @@ class Classification(Metric[R]):
         pos_label: Any = None,
         neg_label: Any = None,
         from_logits: bool = False,
+        predictions: str = "auto",
         ignore_index: Any = None,
         class_axis: int | None = None,
         nan_policy: str = "raise",
     ) -> None:
-        task = Task.of(num_classes, classes, num_labels, pos_label, neg_label, ignore_index, class_axis, from_logits)
+        labels = num_classes, classes, num_labels, pos_label, neg_label
+        task = Task.of(*labels, ignore_index, class_axis, from_logits, predictions)
+        self.predictions = task.predictions
         self._task, self._omit = task, check.omits(nan_policy)
         self._axis = ("label" if task.kind == "multilabel" else "class", task.classes)
         listed = task.kind == "multiclass" and not isinstance(task.classes, range)
@@ -76,9 +82,20 @@ class Classification(Metric[R]):
             return "auto"
         return "macro" if average == "auto" else average
 
+    def _no_columns(self, average: str | None) -> str | None:
+        """An average in a binary task is over the two classes, but scikit-learn's of a matrix is over its columns."""
+        if self._task.kind != "binary" or average in ("auto", "binary"):
+            return None
+        return f"For average={average!r} over its columns give num_labels={{columns}}. Otherwise flatten both."
+
     def _decisions(self, threshold: float) -> Binary | Multiclass:
         """The reader for predicted classes. Infinite thresholds, which `BestThreshold` can give, flag none or all."""
-        self.threshold = threshold if threshold in (-math.inf, math.inf) else check.number("threshold", threshold, 0, 1)
+        infinite = threshold in (-math.inf, math.inf)
+        self.threshold = float(threshold) if infinite else check.number("threshold", threshold, -math.inf)
+        if isinstance(threshold, RawThreshold) and self._task.kind != "multiclass":
+            if self.from_logits:
+                raise InputError("This threshold was found on the scores as they are, so leave out from_logits=True.")
+            self._task, self.predictions = dataclasses.replace(self._task, predictions="scores"), "scores"
         if self._task.kind != "multiclass":
             return self._per_label("decision", self.threshold)
         if threshold != 0.5:

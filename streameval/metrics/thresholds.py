@@ -10,18 +10,23 @@ import numpy as np
 from streameval.aliases import FloatArray
 from streameval.errors import InputError
 from streameval.inputs import options as check
+from streameval.inputs.probabilities import SLACK
+from streameval.inputs.thresholds import RawThreshold, RawThresholds, for_logits, sigmoid
 from streameval.metrics.ranked import HistogramOptions, Ranked, Scores
 from streameval.results.base import ClassCurves, Results
 from streameval.results.types import BestThresholdResult, PRCurveResult, ROCCurveResult, ThresholdSensitivityResult
-from streameval.statistics.calibration import sigmoid
 from streameval.statistics.histogram import curves
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE
+
+_MOST_HIDDEN = 0.01  # of the weight, between two points of a curve
+_WORTH_AN_ESTIMATE = 0.001  # the merit by which a point that is not exact must beat those that are
 
 
 class OverThresholds(Ranked[Any]):
     """A binary task gives one result, and other tasks a dict with one for each class.
 
-    Thresholds are in the units of the scores. With `from_logits` they are probabilities, as `threshold=` takes them.
+    Thresholds are in the units of the scores. With `from_logits` they are probabilities, as `threshold=` takes them,
+    or logits where those are too large for a probability to name.
     """
 
     _collection: type[Results] = Results
@@ -41,10 +46,14 @@ class OverThresholds(Ranked[Any]):
             return found[0][1]
         return self._collection(zip(self._axis[1], (result for _, result in found), strict=True), self._axis[0])
 
-    def _points(self, scores: Scores) -> curves.Points:
-        points = curves.points(scores.cells)
+    def _points(self, scores: Scores, most_hidden: tuple[float, float, float] | None = None) -> curves.Points:
+        most_hidden = most_hidden or (math.inf, math.inf, _MOST_HIDDEN * (scores.negative + scores.positive))
+        points = curves.points(scores.cells, None if scores.exact else most_hidden)
         if self.from_logits:
-            points.thresholds[1:-1] = sigmoid(points.thresholds[1:-1])
+            named = for_logits(points.thresholds, points.below, points.above, self._task.kind != "multiclass")
+            return points._replace(thresholds=named).take(named == named)
+        if points.above[-1] < -SLACK or points.below[0] > 1 + SLACK:
+            return points._replace(thresholds=points.thresholds.view(RawThresholds))
         return points
 
 
@@ -63,7 +72,7 @@ class ROCCurve(OverThresholds):
     _collection = ClassCurves
 
     def _result(self, scores: Scores) -> ROCCurveResult:
-        fp, tp, thresholds = self._points(scores)
+        fp, tp, thresholds, *_ = self._points(scores)
         return ROCCurveResult(fp / fp[-1], tp / tp[-1], thresholds)
 
     def _no_result(self) -> ROCCurveResult:
@@ -82,7 +91,7 @@ class PRCurve(OverThresholds):
     _needs_negatives = False
 
     def _result(self, scores: Scores) -> PRCurveResult:
-        fp, tp, thresholds = (values[1:] for values in self._points(scores))
+        fp, tp, thresholds = (values[1:] for values in self._points(scores)[:3])
         return PRCurveResult(tp / (tp + fp), tp / tp[-1], thresholds, float(tp[-1] / (tp[-1] + fp[-1])))
 
     def _no_result(self) -> PRCurveResult:
@@ -122,10 +131,12 @@ class BestThreshold(OverThresholds):
         self._limits = {name: check.number(name, value, 0, 1) for name, value in limits.items() if value is not None}
 
     def _result(self, scores: Scores) -> BestThresholdResult:
-        fp, tp, thresholds = self._points(scores)
+        most_hidden = _WORTH_AN_ESTIMATE * scores.negative, _WORTH_AN_ESTIMATE * scores.positive, math.inf
+        fp, tp, thresholds, _, lowest, exact = self._points(scores, most_hidden)
         fn, fpr, tpr = tp[-1] - tp, fp / fp[-1], tp / tp[-1]
         precision = np.concatenate([[math.nan], tp[1:] / (tp[1:] + fp[1:])])
         allowed = (tpr >= self._limits.get("min_recall", 0)) & (fpr <= self._limits.get("max_fpr", 1))
+        allowed &= lowest > -math.inf  # no score of minus infinity is above a threshold
         if "min_precision" in self._limits or self.criterion == "precision":
             allowed &= precision >= self._limits.get("min_precision", 0)
         if not allowed.any():
@@ -139,10 +150,11 @@ class BestThreshold(OverThresholds):
             "recall": lambda: tpr,
             "precision": lambda: precision,
         }
-        merit = merits[self.criterion]()[allowed]
+        merit = (merits[self.criterion]() - _WORTH_AN_ESTIMATE * ~exact)[allowed]
         # Points that tie in exact arithmetic can differ in their last digits, by the order in which rows were added.
         best = np.flatnonzero(allowed)[np.argmax(merit >= merit.max() - 1e-14)]
-        return BestThresholdResult(*(float(values[best]) for values in (thresholds, tpr, fpr, precision)))
+        threshold = thresholds[best] if isinstance(thresholds[best], RawThreshold) else float(thresholds[best])
+        return BestThresholdResult(threshold, *(float(values[best]) for values in (tpr, fpr, precision)))
 
     def _no_result(self) -> BestThresholdResult:
         return BestThresholdResult(*[math.nan] * 4)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streameval.errors import FormatError, StorageError
+from streameval.interrupts import held
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = 0x5345564C  # "SEVL"
@@ -66,7 +67,7 @@ class Link:
     @contextlib.contextmanager
     def transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
         """All of it or none. A read sees one moment's database."""
-        with self.lock:
+        with self.lock, held:
             try:
                 connection = self.connection()
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")

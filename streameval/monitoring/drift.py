@@ -75,8 +75,10 @@ def compare(reference: Cumulative, current: Cumulative) -> DriftResult:
         return DriftResult(undefined("Drift", NO_ROWS), math.nan, math.nan)
     ends = np.concatenate([side.cells[:, LOW : HIGH + 1].ravel() for side in (reference, current)])
     ks = max(abs(reference.at(ends, side) - current.at(ends, side)).max() for side in ("left", "right"))
-    edges = np.unique(reference.quantiles(_DECILES))
-    shares = [np.diff(side.at(edges), prepend=0, append=1) for side in (reference, current)]
+    edges, deciles = np.unique(reference.quantiles(_DECILES), return_counts=True)
+    tied = edges[deciles > 1]  # such a score has a bin of its own, or it would hide every score below it
+    below = [np.sort(np.append(side.at(edges), side.at(tied, "left"))) for side in (reference, current)]
+    shares = [np.diff(side, prepend=0, append=1) for side in below]
     used = (shares[0] > 0) | (shares[1] > 0)
     # An empty bin would make the index infinite, so it counts as holding half a row.
     expected, found = (

@@ -31,7 +31,7 @@ class Gate:
         if any(not isinstance(name, str | int | float) for task in self._tasks for name in task.classes[:1000]):
             raise InputError("A monitor's labels must be numbers or strings.")
         self._wide_truth = any(_width(reader) for reader in self._readers)
-        self._wide_pred = self._wide_truth or any(task.kind == "multiclass" for task in self._tasks)
+        self._wide_pred = self._wide_truth or bool(self._tasks)
 
         #: Any float from the first to the second is a valid prediction.
         self.plain_scores = (1.0, 0.0)
@@ -45,6 +45,8 @@ class Gate:
         pred = values.per_id(scores, "scores", count, self._wide_pred)
         for reader in self._readers:
             reader.read(_stand_in(reader, count, "y_true"), pred, None, None)
+        for reader in self._readers:
+            pred = reader.arranged(pred)
         kind = values.kind_of(pred)
         columns = {"pred": values.pack(pred, values.KINDS[kind])}
         field, keys = (None, ()) if group is None else group_field(group)
@@ -87,11 +89,13 @@ def _width(reader: Any) -> int | None:
 def _stand_in(reader: Any, count: int, name: str) -> Column:
     width = _width(reader)
     shape = (count, width) if width else (count,)
-    if isinstance(reader, Targets) or (name == "y_pred" and isinstance(reader, Binary)):
+    if isinstance(reader, Targets):
         return Column(name, np.zeros(shape))
     task: Task = reader.task
-    if name == "y_pred" and reader.wants != "label":
-        scores: Array = np.full((count, len(task.classes)), 1 / len(task.classes))
+    if name == "y_pred" and isinstance(reader, Binary) and task.predictions != "labels":
+        return Column(name, np.full(shape, 0.4321))  # no label
+    if name == "y_pred" and isinstance(reader, Multiclass) and reader.wants != "label":
+        scores: Array = np.full((count, len(task.classes)), 0.0 if task.from_logits else 1 / len(task.classes))
         return Column(name, scores)
     label = task.numbering.labels[int(task.ignored_class == 0)]
     return Column(name, np.zeros(shape, int), categories=[label])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sortedcontainers import SortedDict
 
+from streameval.interrupts import held
 from streameval.monitoring.database import PANE_SHIFT, in_bulk, last_place, places_of, scalar
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.summary import COLUMNS, Summary
@@ -25,6 +26,7 @@ def summarise(connection: sqlite3.Connection, summary: Summary, first: int, last
     """Add the rows whose places run from `first` to `last`."""
     cursor = connection.execute(f"SELECT {COLUMNS} FROM rows WHERE place BETWEEN ? AND ?", (first, last))
     while records := cursor.fetchmany(_FETCH):
+        held.let_through()
         summary.add(records, new=True, due=due)
     return summary
 
@@ -80,6 +82,7 @@ class PaneReader:
         return known.summary
 
     def _pane(self, connection: sqlite3.Connection, pane: int, version: Any) -> Summary:
+        held.let_through()
         known = self._known.pop((pane, 1), None)  # out of the cache while it changes, in case this is interrupted
         if known is None or known.version != version:
             if version == "settled":

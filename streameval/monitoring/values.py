@@ -62,7 +62,7 @@ def per_id(data: Data, name: str, count: int, wide: bool) -> Column:
     else:
         raise InputError(f"{name} has shape {shape}, but there are {count:,} ids. Give one row for each.")
     missing = None if column.missing is None else column.missing.reshape(wanted)
-    return Column(name, column.values.reshape(wanted), missing, categories=column.categories)
+    return Column(name, column.values.reshape(wanted), missing, categories=column.categories, names=column.names)
 
 
 def pack(column: Column, dtype: Any = np.float64) -> list[Any]:

@@ -71,6 +71,14 @@ class Spec(ABC, Generic[S]):
         """Whether saved rows have the shapes that the reader gives, which the kernels take for granted."""
         return truth.ndim == pred.ndim == 1
 
+    def takes(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+        """Whether saved rows are such as the reader gives."""
+        return self.fits(truth, pred) and self.create().add(truth, pred, weight)
+
+    def least_saved(self) -> int:
+        """How many values a dump has at least, so that a small file cannot ask for much memory."""
+        return 0
+
 
 @dataclass(frozen=True)
 class ColumnsSpec(Spec[S]):
@@ -80,6 +88,9 @@ class ColumnsSpec(Spec[S]):
 
     def fits(self, truth: Array, pred: Array) -> bool:
         return truth.shape == pred.shape and (pred.shape[1:] or (1,)) == (self.outputs,)
+
+    def least_saved(self) -> int:
+        return self.outputs
 
 
 def require(condition: Any, problem: str) -> None:
@@ -103,3 +114,9 @@ def saved_count(value: Any) -> int:
 def saved_list(value: Any, length: int) -> list[Any]:
     require(isinstance(value, list) and len(value) == length, f"a list does not have its {length} entries")
     return list(value)
+
+
+def saved_size(tree: Tree) -> int:
+    if isinstance(tree, list | dict):
+        return sum(map(saved_size, tree.values() if isinstance(tree, dict) else tree))
+    return tree.size if isinstance(tree, np.ndarray) else 0

@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
+from streameval.inputs.thresholds import sigmoid
 from streameval.jit import Kernel
 from streameval.numerics import weight_at
 from streameval.statistics.base import Spec
 from streameval.statistics.sums import Sums, add_at
 
 _BLOCK = 4096
-
-
-def sigmoid(logits: Array) -> FloatArray:
-    with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64))))
 
 
 class Bins(Sums):

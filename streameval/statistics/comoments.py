@@ -64,7 +64,13 @@ def _block_sums(truth: Array, pred: Array, weight: Any, start: int, y0: float, p
         yy += w * dy * dy
         pp += w * dp * dp
         yp += w * dy * dp
-    return mass, y / mass, p / mass, yy - y * y / mass, pp - p * p / mass, yp - y * p / mass
+    return _centred(mass, y, p, yy, pp, yp)
+
+
+@helper
+def _centred(mass: float, y: float, p: float, yy: float, pp: float, yp: float) -> tuple[float, ...]:
+    """It divides before it multiplies, or very large weights would overflow."""
+    return mass, y / mass, p / mass, yy - y * (y / mass), pp - p * (p / mass), yp - y * (p / mass)
 
 
 @helper

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
-from streameval.inputs.binary import Binary, cut
+from streameval.inputs.binary import Binary
 from streameval.inputs.domains import inside
 from streameval.inputs.multiclass import Multiclass
+from streameval.inputs.thresholds import cut
 from streameval.jit import DTYPES, Kernel, helper, reordered
 from streameval.numerics import COLUMN, copy_column, weight_at
 from streameval.statistics.base import Spec
@@ -115,8 +116,9 @@ class ConfusionSpec(Spec[Confusion]):
     def __post_init__(self) -> None:
         if isinstance(self.reader, Binary):
             logits, threshold = self.reader.task.from_logits, self.reader.threshold
-            low, high = (-np.inf, np.inf) if logits else (0.0, 1.0)
+            low, high = self.reader.domain.low, self.reader.domain.high
             limits = {dtype: np.array([low, high, cut(threshold, logits, dtype)]) for dtype in DTYPES}
+            limits[np.dtype(bool)][2] = 0.5  # the reader's decisions
             object.__setattr__(self, "_limits", limits)
 
     def create(self) -> Confusion:
@@ -131,6 +133,9 @@ class ConfusionSpec(Spec[Confusion]):
         task = self.reader.task
         return truth.shape == pred.shape and pred.shape[1:] == (len(task.classes),) * (task.kind == "multilabel")
 
+    def least_saved(self) -> int:
+        return len(self.reader.task.classes)
+
 
 @dataclass(frozen=True)
 class MatrixSpec(Spec[MatrixConfusion]):
@@ -138,6 +143,12 @@ class MatrixSpec(Spec[MatrixConfusion]):
 
     def create(self) -> MatrixConfusion:
         return MatrixConfusion(*[len(self.reader.task.classes)] * 2)
+
+    def takes(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+        return ConfusionSpec(self.reader).takes(truth, pred, weight)
+
+    def least_saved(self) -> int:
+        return len(self.reader.task.classes) ** 2
 
 
 @reordered

@@ -73,3 +73,6 @@ class PerClassSpec(Spec[PerClass[S]]):
 
     def fits(self, truth: Array, pred: Array) -> bool:
         return pred.ndim == 2 and self.parts in (1, pred.shape[1]) and truth.shape in (pred.shape, pred.shape[:1])
+
+    def least_saved(self) -> int:
+        return self.parts

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streameval.errors import FormatError
+from streameval.interrupts import held
 
 VERSION = 1
 MAX_BYTES = 1 << 33
@@ -37,7 +38,7 @@ def pack(tree: dict[str, Any]) -> bytes:
     text = json.dumps(header, default=set_aside, separators=(",", ":"), allow_nan=False)
     check_size(size + len(text) + 1024)
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with held, zipfile.ZipFile(buffer, "w") as archive:  # interrupted, it raises another error in its place
         # A bare ZipInfo has a fixed date, so equal states give equal bytes.
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         archive.writestr(zipfile.ZipInfo(_ARRAYS), b"".join(chunks))

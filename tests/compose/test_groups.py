@@ -97,3 +97,27 @@ def test_the_limit_refuses_a_whole_batch_or_merge():
 def test_what_has_no_meaning_is_refused(make):
     with pytest.raises(se.InputError):
         make()
+
+
+def test_max_groups_holds_over_a_whole_window_and_frees_those_that_left():
+    window = se.Window(se.Grouped(se.MAE(), max_groups=4), 30, 10)
+    for time, keys in (0, [0, 1]), (10, [2, 3]), (20, [0, 3]):
+        window.update([0, 0], [1, 1], group=keys, time=time)
+    with pytest.raises(se.InputError, match="5 groups"):
+        window.update(0, 1, group=9, time=25)
+    window.update(0, 1, group=9, time=30)
+    assert list(window.compute()) == [0, 2, 3, 9]
+    other = window.empty()
+    other.update(0, 1, group=7, time=15)
+    with pytest.raises(se.MergeError, match="5 groups"):
+        se.from_bytes(window.to_bytes()).merge(other)
+
+
+def test_max_groups_holds_over_the_last_rows():
+    last = se.LastN(se.Grouped(se.MAE(), max_groups=2), 4)
+    for key in "aabb":
+        last.update(0, 1, group=key)
+    with pytest.raises(se.InputError, match="3 groups"):
+        last.update(0, 1, group="c")
+    last.update([0, 0], [1, 1], group="c")
+    assert list(last.compute()) == ["b", "c"]

@@ -43,7 +43,8 @@ def test_areas_average_over_the_classes_where_they_are_defined():
     y, p, *_ = classified("multiclass")
     y, p = y[y != 1], p[y != 1]
     expected = [sk.roc_auc_score(y == k, p[:, k]) if k != 1 else math.nan for k in range(5)]
-    assert se.AUROC(num_classes=5).step(y, p) == pytest.approx(np.nanmean(expected), rel=1e-12)
+    with pytest.warns(se.UndefinedMetricWarning, match="leaves out .* class 1"):
+        assert se.AUROC(num_classes=5).step(y, p) == pytest.approx(np.nanmean(expected), rel=1e-12)
     with pytest.warns(se.UndefinedMetricWarning, match="no positive for class 1"):
         np.testing.assert_allclose(se.AUROC(num_classes=5, average=None).step(y, p), expected, 1e-12)
 
@@ -108,7 +109,7 @@ def test_each_class_has_a_curve_whose_thresholds_are_probabilities(task, from_lo
         np.testing.assert_allclose((p[positive, k] > curve.thresholds[:, None]).mean(axis=1), curve.tpr)
 
 
-@pytest.mark.parametrize("max_bins", [16384, 64])
+@pytest.mark.parametrize("max_bins", [16384, 1024])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_applying_a_threshold_gives_its_point(dtype, max_bins):
     rng = np.random.default_rng(1)

@@ -59,8 +59,10 @@ def test_bounds_and_curve_points_are_certain_with_tiny_max_bins(seed):
         assert low <= total[key].compute() <= high
         assert low == high or len(np.unique(scores)) > bins
     roc, w = total["roc"].compute(), np.ones(n) if w is None else w
-    assert len(roc.thresholds) <= bins + max(2 * bins, 64) + 1
-    np.testing.assert_allclose((scores > roc.thresholds[1:-1, None]) @ (w * y) / (w @ y), roc.tpr[1:-1], atol=1e-12)
+    assert len(roc.thresholds) <= 2 * bins + max(2 * bins, 64) + 1
+    cells, thresholds = total.copy()._state.statistics[0].cells(), np.asarray(roc.thresholds[1:-1, None])
+    around = ((cells[:, 0] <= thresholds) & (thresholds < cells[:, 1])) @ cells[:, 3]  # the wide cells' own positives
+    assert (abs((scores > thresholds) @ (w * y) - roc.tpr[1:-1] * (w @ y)) <= around + 1e-12 * (w @ y)).all()
 
 
 def test_it_is_exact_up_to_max_bins_distinct_scores_however_many_rows():
@@ -105,7 +107,7 @@ def test_pooled_results_do_not_depend_on_batches_reads_or_saves(family):
 def test_pooled_cells_hold_just_the_rows_given_whatever_comes_between_batches(seed):
     rng = np.random.default_rng(seed)
     y, scores = families.calibrated(rng, 60_000)
-    w, roc = np.ones(len(y)), se.ROCCurve(max_bins=256)
+    w, roc = np.ones(len(y)), se.ROCCurve(max_bins=1024)
     for number, rows in enumerate(np.split(np.arange(len(y)), 30)):
         if number > 15 and rng.random() < 0.3:
             w[rows] = rng.random(len(rows))

@@ -215,3 +215,35 @@ def test_labels_that_the_format_cannot_hold_still_pickle():
     assert pickle.loads(pickle.dumps(accuracy)).merge(accuracy).count == 2
     with pytest.raises(se.FormatError, match="Cannot save Decimal"):
         accuracy.to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("small", "option", "size"),
+    [
+        (se.ConfusionMatrix(num_classes=3), "num_classes", 20_000),
+        (se.AUROC(num_classes=3), "num_classes", 4_000_000),
+        (se.F1(num_labels=3), "num_labels", 4_000_000),
+        (se.Pearson(num_outputs=3), "num_outputs", 16_000_000),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda metric: metric, se.Grouped, lambda metric: se.Window(metric, "1h")])
+def test_a_small_state_cannot_ask_for_much_memory(small, option, size, wrap):
+    def change(header, arrays):
+        options = header["accumulator"]["options"]
+        (options["metrics"]["options"] if "metrics" in options else options)[option] = size
+
+    data = rewritten(filled(wrap(small.empty())).to_bytes(), change)
+    tracemalloc.start()
+    with pytest.raises(se.FormatError):
+        se.from_bytes(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
+def test_last_rows_with_stray_keys_are_refused():
+    def change(header, arrays):
+        header["state"][0][4] = ["stray"]
+
+    with pytest.raises(se.FormatError):
+        se.from_bytes(rewritten(filled(se.LastN(se.MSE(), 9)).to_bytes(), change))

@@ -12,7 +12,7 @@ from streameval.files.evaluation.recipe import POSITIVES, Grade, Recipe
 from streameval.files.evaluation.request import Plan, Request
 from streameval.files.names import folded
 from streameval.files.problems import Fault, listed, quoted
-from streameval.inputs.multiclass import SUM_TOLERANCE
+from streameval.inputs.probabilities import SUM_TOLERANCE
 
 MAX_CLASSES = 100_000
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(?:[eE]-\d+)?")

@@ -12,6 +12,7 @@ from streameval.aliases import Array, FloatArray, IntArray
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import add_to, log1p
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, POSITIVE
+from streameval.statistics.histogram.nesting import with_late_rows_placed
 
 _ROUNDING = 1e-12
 _BLOCK = 2048
@@ -43,7 +44,7 @@ def totals(cells: FloatArray) -> tuple[float, float, bool]:
 def apart(cells: FloatArray) -> FloatArray:
     """Cells that do not overlap: each wide one is spread evenly over its range, between the finer ones inside it."""
     out = np.empty((2 * len(cells), 4))
-    return out[: _spread(cells, np.empty((len(cells), 3)), out)]
+    return out[: _spread(with_late_rows_placed(cells), np.empty((len(cells), 3)), out)]
 
 
 def auc(cells: FloatArray, negative: float, positive: float, max_fpr: float) -> float:

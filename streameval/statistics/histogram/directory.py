@@ -26,7 +26,7 @@ EMPTY = np.empty(0, np.int32)
 
 def build(cells: FloatArray, limits: FloatArray) -> Array:
     """The tables for the cells whose limit is above 0."""
-    numbers = np.flatnonzero(limits > 0)
+    numbers = np.flatnonzero(limits[:, 0] + limits[:, 1] > 0)
     if not len(numbers):
         return EMPTY
     table = np.empty(min(_TABLES + 8200 + 16 * len(numbers), _MAX_ENTRIES), np.int32)

@@ -69,7 +69,7 @@ def lend(cells: FloatArray, limits: FloatArray, credit: Array, most: float) -> N
         for label in range(2):
             weight, place = np.uint64(4 * i + NEGATIVE + label), np.uint64(2 * i + 2 + label)
             held = flat[weight] - credit[place]
-            room = limits[i] - held
+            room = limits[i, label] - held
             credit[place] = loan = np.int32(most if room > most else room if room > 0.0 else 0.0)
             flat[weight] = held + loan
 
@@ -88,7 +88,7 @@ def _spend(credit: Array, place: Any) -> bool:
 def _grow(flat: FloatArray, limits: FloatArray, place: Any, w: float) -> bool:
     """`place` is 4 * cell + field."""
     grown = flat[np.uint32(place)] + w
-    if grown > limits[np.uint32(place) >> 2]:
+    if grown > limits[np.uint32(place) >> 2, np.uint32(place) & 1]:
         return False
     flat[np.uint32(place)] = grown
     return True

@@ -33,6 +33,7 @@ _GRID_SHARE = 1 / 4  # of max_bins, for bins of even width, which keep sparse re
 _WEIGHT_SHARE = 0.45  # of max_bins, for full cells; real ones are two thirds full on average
 _TOP = 1 / 8  # how much finer the top is: precision there turns on few rows
 _KEEP = 2.0  # a bin that is pooled stays so up to this many times the cap, or chance alone would split half of them
+_CLASS_ROOM = 2.0  # times a class's share of the weight, of that room
 _ROOM = 3.0  # a cell takes each class's rows up to this many times the cap before it is looked at again
 
 
@@ -80,7 +81,7 @@ def join_all(lists: Sequence[FloatArray], max_bins: int) -> FloatArray:
 
 def limits(cells: FloatArray, max_bins: int) -> FloatArray:
     """The weight that each cell may grow to in each class: any for an exact one, and none for one that holds others."""
-    out = np.empty(len(cells))
+    out = np.empty((len(cells), 2))
     if len(cells):
         _limits(cells, *_caps(cells, max_bins), out)
     return out
@@ -103,10 +104,18 @@ def _cap(total: float, above: float, share: float, floor: float) -> float:
 
 @Kernel
 def _limits(cells: FloatArray, above: FloatArray, share: float, floor: float, out: FloatArray) -> None:
+    positive = 0.0
+    for i in range(len(cells)):
+        positive += cells[i, POSITIVE]
     for i in range(len(cells)):
         holds_others = i + 1 < len(cells) and cells[i + 1, LOW] <= cells[i, HIGH]
         room = 0.0 if holds_others else _ROOM * _cap(above[0], above[i + 1], share, floor)
-        out[i] = np.inf if cells[i, LOW] == cells[i, HIGH] else room
+        for label in range(2):
+            # A class that is rare, here and overall, gets less: the same weight would be a large share of it.
+            here = cells[i, NEGATIVE + label] / (cells[i, NEGATIVE] + cells[i, POSITIVE])
+            overall = positive / above[0] if label else 1.0 - positive / above[0]
+            part = min(_CLASS_ROOM * max(here, overall), 1.0)
+            out[i, label] = np.inf if cells[i, LOW] == cells[i, HIGH] else room * part if part > 0.0 else 0.0
 
 
 @Kernel

@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
+from streameval.interrupts import held
 from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_count
 from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, NEGATIVE
 from streameval.statistics.histogram.intake import absorb, lend, queue
 from streameval.statistics.histogram.waiting import Waiting
 
-_NO_LIMITS, _NO_CREDIT = np.empty(0), np.empty(0, np.int32)
+_NO_LIMITS, _NO_CREDIT = np.empty((0, 2)), np.empty(0, np.int32)
 _LARGEST_LOAN = 2.0**31 - 1
 
 
@@ -120,7 +121,8 @@ class Histogram(Statistic):
         require(cells.shape[1] == 3 or self._max_bins is not None, "an exact histogram has pooled cells")
         self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]) if cells.shape[1] == 3 else cells)
         if tree["limits"] is not None:
-            self._limits = saved_array(tree["limits"], (len(cells),))
+            limits = tree["limits"]  # version 1 has one for both classes
+            self._limits = saved_array(np.column_stack([limits] * 2) if limits.ndim == 1 else limits, (len(cells), 2))
             require((self._limits >= 0).all(), "a limit is negative")
         weights = self._cells[:, NEGATIVE:]
         require((weights >= 0).all() and weights.sum(axis=1).all(), "a weight is amiss")
@@ -140,7 +142,7 @@ class Histogram(Statistic):
     def _cells(self) -> FloatArray:
         if self._credit is not _NO_CREDIT:
             lend[()](self._charged, self._limits, self._credit, 0.0)
-            self._credit = _NO_CREDIT
+            self._credit = _NO_CREDIT  # if this is interrupted, the credit is all 0, which is right too
         return self._charged
 
     def _lent(self) -> tuple[FloatArray, Array]:
@@ -170,11 +172,13 @@ class Histogram(Statistic):
         return pooling.join(cells, new, most, self._pooled_bins())
 
     def _settle(self) -> None:
-        if self._waiting:
-            self._replace(self._joined(self._cells, pool=True))
-        if self._merged:
-            merged, self._merged = self._merged, []
-            self._replace(functools.reduce(pooling.join, reversed(merged), self._cells))
+        """Reads do this too, so it makes the new cells before it gives up the old."""
+        if self._waiting or self._merged:
+            cells = self._joined(self._cells, pool=True) if self._waiting else self._cells
+            cells = functools.reduce(pooling.join, reversed(self._merged), cells)
+            with held:
+                self._replace(cells)
+                self._merged = []
 
     def _push(self, cells: FloatArray) -> None:
         """Join lists of like length only, so that many merges cost n log n and not n squared."""

@@ -1,0 +1,72 @@
+"""Holds Ctrl-C back while a change is half made.
+
+Python runs a signal's handler between any two bytecodes of the main thread, and the handler may raise. Inside
+`with held:` signals are only noted, and their handlers run at the end. That costs about a microsecond.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` wraps these calls in enum look-ups, at ten times the cost
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+# Those whose handlers often raise, to stop a program or to time a call out.
+_SIGNALS = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1") if hasattr(_signal, name)]
+
+
+class _Held:
+    def __init__(self) -> None:
+        self._depth = 0
+        self._handlers: dict[int, Any] = {}
+        self._noted: list[int] = []
+
+    def __enter__(self) -> None:
+        if threading.get_ident() != threading.main_thread().ident:
+            return
+        if not self._depth:
+            try:
+                for number in _SIGNALS:
+                    if callable(handler := _signal.getsignal(number)) and handler is not _note:
+                        self._handlers[number] = handler
+                        _signal.signal(number, _note)
+            except BaseException:  # a signal that is not held yet
+                self._release()
+                raise
+        self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        if self._depth and threading.get_ident() == threading.main_thread().ident:
+            if self._depth == 1:
+                self._release()
+            else:
+                self._depth -= 1
+
+    def let_through(self) -> None:
+        """Run the handlers of the signals so far. Long work calls this where it can safely be given up."""
+        if self._depth == 1 and threading.get_ident() == threading.main_thread().ident:
+            self._deliver()
+
+    def _release(self) -> None:
+        try:
+            for number, handler in self._handlers.items():
+                if _signal.getsignal(number) is _note:
+                    _signal.signal(number, handler)
+        finally:  # a handler that is back in place may raise at once
+            self._depth = 0
+        if self._noted:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        while self._noted:
+            number = self._noted.pop(0)
+            self._handlers[number](number, sys._getframe())
+
+
+def _note(number: int, frame: FrameType | None) -> None:
+    if not held._depth:  # nothing is half made yet, or any more
+        held._handlers[number](number, frame)
+    elif number not in held._noted:
+        held._noted.append(number)
+
+
+held = _Held()
