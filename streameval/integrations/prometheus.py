@@ -3,7 +3,8 @@
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prometheus_client import Metric
@@ -11,15 +12,20 @@ from prometheus_client.registry import Collector as BaseCollector
 
 from streameval.compose.groups import Grouped
 from streameval.compose.last import LastN
+from streameval.compose.sets import MetricSet
 from streameval.compose.timed import Timed
 from streameval.core.accumulator import Accumulator
 from streameval.errors import InputError, quietly
 from streameval.monitoring.monitor import Monitor
 from streameval.monitoring.report import Report
+from streameval.results.tidy import Record
 
 _log = logging.getLogger("streameval")
 _NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
 _OWN_LABELS = ("metric", "group", "class", "label", "output", "state", "statistic", "kind", "alert")
+# Strings that read like a key of another type: inside a tuple, where strings are quoted, and alone.
+_LIKE_ANOTHER_PART = re.compile(r"\d{4}-\d\d-\d\d( \d\d:.*)?|b['\"].*['\"]")
+_LIKE_ANOTHER_KEY = re.compile(rf"0|-?[1-9]\d*|True|False|\[.*\]|{_LIKE_ANOTHER_PART.pattern}")
 
 # Groups have families of their own, so that summing a family never counts a row twice.
 _PER_WINDOW = {
@@ -64,7 +70,7 @@ class Collector(BaseCollector):
         for name in (namespace, *self._labels):
             if not _NAME.fullmatch(name):
                 raise InputError(f"{name!r} is no Prometheus name. Use letters, digits and _, starting with a letter.")
-        if taken := [name for name in self._labels if name in _OWN_LABELS]:
+        if taken := [name for name in self._labels if name.removesuffix("_repr") in _OWN_LABELS]:
             raise InputError(f"The collector sets the label {taken[0]!r} itself. Use another name.")
 
     def describe(self) -> list[Metric]:
@@ -108,23 +114,26 @@ class Collector(BaseCollector):
             )
         if everyone is not None:
             yield from _window(everyone)
-        names = _texts([*groups, *(group for _, group in firing if group is not None)])
         for key, part in groups.items():
-            yield from (
-                (f"group_{name}", {"group": names[key], **labels}, value) for name, labels, value in _window(part)
-            )
+            named = _group_labels(key)
+            yield from ((f"group_{name}", named | labels, value) for name, labels, value in _window(part))
         for kind, count in counters.items():
             yield "irregular_rows", {"kind": kind}, count
         for alert, group in firing:
-            yield "alert_firing", {"alert": _text(alert), **({} if group is None else {"group": names[group]})}, 1
+            yield "alert_firing", {"alert": _text(alert), **({} if group is None else _group_labels(group))}, 1
 
 
 def _window(part: Any) -> Iterator[Sample]:
     accumulator = part.accumulator if isinstance(part, Report) else part
     records = list(accumulator._records(part.metrics if isinstance(part, Report) else part.compute()))
-    names = _texts(label for record in records for label in record.labels.values())
+    if isinstance(accumulator, MetricSet) and len(set(map(_series, records))) < len(records):
+        records = list(_named_apart(accumulator, records))
+    uses = Counter(map(_series, records))
     for record in records:
-        yield "value", {"metric": _text(record.metric), **{k: names[v] for k, v in record.labels.items()}}, record.value
+        labels = dict(series := _series(record))
+        if uses[series] > 1:  # classes such as 1 and "1"
+            labels |= {f"{name}_repr": ascii(label) for name, label in record.labels.items()}
+        yield "value", labels, record.value
     yield "support_rows", {}, accumulator.count
     if isinstance(part, Report):
         states = {"labelled": part.labelled - part.defaulted, "defaulted": part.defaulted}
@@ -136,12 +145,31 @@ def _window(part: Any) -> Iterator[Sample]:
             yield "drift", {"statistic": "ks"}, part.drift.ks
 
 
+def _series(record: Record) -> tuple[tuple[str, str], ...]:
+    return ("metric", _text(record.metric)), *((name, _text(label)) for name, label in record.labels.items())
+
+
+def _named_apart(metrics: MetricSet, records: list[Record]) -> Iterator[Record]:
+    """Where another member has a value named `best_tpr`, the field `tpr` of the member `best` becomes `best.tpr`."""
+    members = [key for key in metrics.metrics for _ in metrics[key].to_rows()]
+    owners: dict[str, set[str]] = {}
+    for member, record in zip(members, records, strict=True):
+        owners.setdefault(record.metric, set()).add(member)
+    for member, record in zip(members, records, strict=True):
+        name, dots = record.metric, ""
+        while name != member and owners.setdefault(name, {member}) != {member}:
+            dots += "."
+            name = member + dots + record.metric.removeprefix(f"{member}_")
+        yield record._replace(metric=name)
+
+
+def _group_labels(key: Any) -> dict[str, str]:
+    """They depend on this key alone, so that a series keeps its meaning as other groups come and go."""
+    parts, alike = (key, _LIKE_ANOTHER_PART) if isinstance(key, tuple) else ((key,), _LIKE_ANOTHER_KEY)
+    unclear = any(isinstance(part, str) and (alike.fullmatch(part) or _text(part) != part) for part in parts)
+    return {"group": _text(key), **({"group_repr": ascii(key)} if unclear else {})}
+
+
 def _text(value: Any) -> str:
     text = json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, tuple) else str(value)
     return text.encode(errors="backslashreplace").decode()
-
-
-def _texts(keys: Iterable[Any]) -> dict[Any, str]:
-    """A label value for each key. Keys that would read alike, such as 1 and "1", would be one series."""
-    texts = {key: _text(key) for key in keys}
-    return texts if len(set(texts.values())) == len(texts) else {key: ascii(key) for key in texts}

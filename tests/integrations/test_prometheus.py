@@ -1,3 +1,4 @@
+import datetime
 import json
 import math
 import socket
@@ -62,6 +63,50 @@ def test_a_window_empties_on_an_idle_stream_and_like_names_stay_apart():
     assert len(set(series)) == len(series) == 8
     clock.now += 7200
     assert b"value{" not in client.generate_latest(registry)
+
+
+def exported(source, family):
+    (found,) = [each for each in Collector(source).collect() if each.name == f"streameval_{family}"]
+    values = {frozenset(sample.labels.items()): sample.value for sample in found.samples}
+    assert len(values) == len(found.samples)
+    return values
+
+
+def test_a_member_named_like_anothers_field_has_its_own_series():
+    metrics = se.MetricSet({"best": se.BestThreshold("f1"), "best_tpr": se.Recall()})
+    metrics.update([0, 1, 1], [0.1, 0.3, 0.9])
+    values = {dict(labels)["metric"]: value for labels, value in exported(metrics, "value").items()}
+    assert (values["best.tpr"], values["best_tpr"], values["best_fpr"]) == (1, 0.5, 0)
+
+
+def test_classes_that_read_alike_have_their_own_series():
+    recall = se.Recall(classes=[1, "1", "a"], average=None)
+    recall.update([1, "1", "a"], [1, "a", "a"])
+    values = {(dict(k)["class"], dict(k).get("class_repr")): value for k, value in exported(recall, "value").items()}
+    assert values == {("1", "1"): 1, ("1", "'1'"): 0, ("a", None): 1}
+
+
+DAY = datetime.date(2024, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["de", 1, "1", "'1'"],
+        ["-1", -1, "True", True],
+        [DAY, str(DAY), b"a", "b'a'"],
+        ["\udc80", "\\udc80"],
+        [("de", DAY), ("de", str(DAY)), ("de", 1), ("de", "1")],
+    ],
+)
+def test_a_new_group_leaves_the_other_series_as_they_were(keys):
+    grouped, before = se.Grouped(se.MAE()), {}
+    for error, key in enumerate(keys):
+        grouped.update([0], [error], group=[key])
+        now = exported(grouped, "group_value")
+        assert len(now) == error + 1
+        assert before.items() <= now.items()
+        before = now
 
 
 def test_a_failure_does_not_fail_the_scrape(monitor, monkeypatch):
