@@ -36,6 +36,7 @@ class Job:
         optional = {"sample_weight": sample_weight, "by": by, "time": time}
         given = {"y_true": y_true, "y_pred": y_pred} | {k: names for k, names in optional.items() if names is not None}
         self._arguments = {argument: _found(argument, names, available) for argument, names in given.items()}
+        self.group_columns = self._arguments.get("by", [])
         self.columns = list(dict.fromkeys(name for names in self._arguments.values() for name in names))
 
     def fold(self, batches: Iterable[Any], partition: int) -> bytes:
@@ -50,6 +51,9 @@ class Job:
                 names = ", ".join(f"{argument}={'+'.join(map(str, n))}" for argument, n in self._arguments.items())
                 raise InputError(f"In {where} ({names}): {error}") from None
             start += len(batch)
+        if isinstance(metrics, Window):
+            # A frame's rows are all there at once, so none comes late, wherever in its partition it lies.
+            metrics._state.late = 0
         return metrics.to_bytes()
 
     def total(self, states: Iterable[bytes]) -> Any:

@@ -1,6 +1,7 @@
 """Evaluate a Spark DataFrame where its partitions are."""
 
 import functools
+import importlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -37,11 +38,12 @@ def evaluate(
     Each partition becomes a state, a second stage merges those into at most 64, and the driver merges the rest. No row
     leaves its executor. The executors need streameval installed.
     """
-    if not isinstance(frame, DataFrame):
+    if not isinstance(frame, DataFrame) and not _is_connect_3(frame):
         raise InputError(f"frame must be a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}.")
     job = Job(metrics, frame.columns, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight, by=by, time=time)
     # mapInArrow cannot take names with dots in them.
-    rows = frame.select(*(_plain(frame, name).alias(f"c{i}") for i, name in enumerate(job.columns)))
+    columns = [_plain(frame, name, key=name in job.group_columns) for name in job.columns]
+    rows = frame.select(*(column.alias(f"c{i}") for i, column in enumerate(columns)))
     states = rows.mapInArrow(functools.partial(_fold, job), _STATES)
     # By key and not round-robin, so that a recomputed state goes where the lost one went. With no number of partitions
     # given, Spark joins small branches into one task.
@@ -56,15 +58,22 @@ def evaluate(
     return job.total(row["state"] for row in sorted(merged))
 
 
-def _plain(frame: DataFrame, name: str) -> Column:
-    """The column, in a type that Arrow hands to NumPy."""
+def _is_connect_3(frame: object) -> bool:
+    """Before Spark 4, a Spark Connect frame is no `pyspark.sql.DataFrame`. Importing its class would need gRPC."""
+    return type(frame).__module__ == "pyspark.sql.connect.dataframe" and not isinstance(frame, DataFrame)
+
+
+def _plain(frame: DataFrame, name: str, key: bool) -> Column:
+    """The column, in a type that Arrow hands to NumPy. A decimal that may be an id or a label keeps every digit."""
     column, kind = frame["`" + name.replace("`", "``") + "`"], frame.schema[name].dataType
     if isinstance(kind, types.DecimalType):
-        return column.cast("long" if kind.scale == 0 and kind.precision <= 18 else "double")
+        if kind.scale == 0 and kind.precision <= 18:
+            return column.cast("long")
+        return column if key or kind.scale == 0 else column.cast("double")
     if type(kind).__name__ == "VectorUDT":
-        from pyspark.ml.functions import vector_to_array  # here, since workers import this module too
-
-        return vector_to_array(column)
+        # Imported here, since workers import this module too.
+        functions = importlib.import_module(f"pyspark.ml{'.connect' if _is_connect_3(frame) else ''}.functions")
+        column = functions.vector_to_array(column)
     return column
 
 

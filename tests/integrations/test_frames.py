@@ -1,6 +1,7 @@
 """`evaluate` on a real Dask cluster and a real Spark session."""
 
 import functools
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -84,6 +85,29 @@ def test_time_feeds_a_window_of_groups(engine, frame):
     recent = TABLE[TABLE["when"] >= 480].groupby("tier")
     expected = {tier: sk.mean_absolute_error(rows["target"], rows["estimate"]) for tier, rows in recent}
     assert dict(total.compute()) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_window_does_not_depend_on_the_partitions(engine):
+    table = pd.DataFrame({"label": 0.0, "score": np.arange(6.0), "when": [1000.0, 0, 1, 2, 3, 999]})
+    window = se.Window(se.MAE(), duration="1m")
+    totals = [engine.evaluate(engine.frame(table, parts), window, **BINARY, time="when") for parts in (1, 2, 6)]
+    assert [(total.late, total.count, total.compute()) for total in totals] == [(0, 2, 2.5)] * 3
+
+
+def test_score_columns_reach_update_with_their_names(engine, frame):
+    class Named(se.Accuracy):
+        def update(self, y_true, y_pred):
+            assert list(getattr(y_pred, "column_names", y_pred.columns)) == ["p2", "p0", "p1"]
+            super().update(y_true, y_pred)
+
+    assert engine.evaluate(frame, Named(num_classes=3), y_true="kind", y_pred=["p2", "p0", "p1"]).count == len(Y)
+
+
+@pytest.mark.parametrize(("digits", "scale", "first"), [(20, 0, 10**19), (38, 2, 2**53)])
+def test_decimal_ids_are_kept_apart(engine, digits, scale, first):
+    ids = pd.array([Decimal(first + i) for i in range(3)], pd.ArrowDtype(library("pyarrow").decimal128(digits, scale)))
+    frame = engine.frame(pd.DataFrame({"label": 0.0, "score": [0.0, 1.0, 2.0], "id": ids}), 2)
+    assert dict(engine.evaluate(frame, se.MAE(), **BINARY, by="id").compute()) == {first + i: i for i in range(3)}
 
 
 def test_empty_partitions_and_frames(engine):
@@ -183,6 +207,13 @@ def test_spark_sends_the_driver_a_bounded_number_of_states(spark, monkeypatch):
     frame = spark.range(0, 100, 1, 6).selectExpr("id", "0 * id as zero")
     assert se_spark.evaluate(frame, se.MAE(), y_true="id", y_pred="zero").compute() == pytest.approx(49.5, rel=1e-12)
     assert 1 <= len(arrived) <= 2
+
+
+def test_spark_takes_a_connect_frame_that_is_no_dataframe_subclass(spark):
+    frame = spark.range(5).selectExpr("id", "0 as zero")
+    members = {"__module__": "pyspark.sql.connect.dataframe", "__getitem__": lambda self, name: frame[name]}
+    like_3_5 = type("DataFrame", (), members | {"__getattr__": lambda self, name: getattr(frame, name)})()
+    assert Spark(spark).evaluate(like_3_5, se.MAE(), y_true="id", y_pred="zero").compute() == 2
 
 
 def test_spark_reads_vectors_arrays_and_decimals(spark):
