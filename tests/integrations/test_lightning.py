@@ -1,4 +1,7 @@
+import os
 import pickle
+import subprocess
+import sys
 
 import pytest
 from sklearn import metrics as sk
@@ -137,13 +140,26 @@ def test_mistakes_are_named(tmp_path):
         both.validate(model(), DataLoader(rows(8), 4))
 
 
-def test_outputs_that_lost_the_batch_axis_are_refused_in_a_padded_batch():
-    sampler = torch.utils.data.DistributedSampler(range(7), 2, 1)
-    epoch = library("streameval.integrations.epochs").Epoch(
-        se.MSE(), [[DataLoader(range(7), 4, sampler=sampler)]], 0, 2
-    )
-    with pytest.raises(se.InputError, match="y_true has 8 rows for a batch of 4"):
-        epoch.update(0, 0, {"y_true": torch.zeros(8), "y_pred": torch.zeros(8)})
+def test_a_loader_that_starts_again_is_evaluated_once(tmp_path):
+    def validate(short):
+        fitted = trainer(tmp_path, MetricsCallback(metrics()))
+        both = cases.CombinedLoader({"a": short, "b": DataLoader(rows(40, 1), 4)}, "max_size_cycle")
+        fitted.validate(model(), both, verbose=False)
+        return fitted
+
+    assert logged(validate(DataLoader(rows(9), 4))) == on_all(model(), rows(9), "val_{}")
+    with pytest.raises(se.InputError, match="without a length may start again"):
+        validate(DataLoader(cases.Stream(), 4))
+
+
+def test_totals_come_back_from_spawned_processes(tmp_path):
+    command = [sys.executable, "-m", "tests.integrations.lightning_cases", str(tmp_path)]
+    env = os.environ | ranks.LOOPBACK | {"OMP_NUM_THREADS": "1", "TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, cwd=ranks.ROOT, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    totals = pickle.loads((tmp_path / "totals.pickle").read_bytes())
+    assert {stage: (t.count, t.compute()) for stage, t in totals.items()} == {"val": (20_001, 1), "test": (20_001, 1)}
+    assert not list(tmp_path.glob("streameval-*"))
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +182,48 @@ def test_ddp_joins_the_steps_mask_with_the_padding(ddp):
     assert ddp[0]["masked"]["logged"] == pytest.approx(on_all(model(), rows(21), "test_{}", kept), rel=1e-6)
 
 
-def test_ddp_warns_of_padding_that_it_cannot_find(ddp):
-    assert ddp[0]["combined"]["totals"]["train"].count == 22
-    assert any("Several loaders make up each batch" in text for text in ddp[0]["combined"]["warnings"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "batch sampler",
+        "batch sampler in training",
+        "batch sampler by hand",
+        "fixed batches",
+        "lists of indices",
+        "own order",
+        "own order in training",
+        "whole batches of padding",
+        "out of order",
+        "combined",
+        "combined alike",
+        "combined and cycled",
+        "tensor parallel",
+        "not divided",
+        "stream not divided",
+        "oversampled, dropped",
+    ],
+)
+def test_ddp_counts_each_row_once(ddp, case):
+    for found in ddp:
+        ((stage, total),) = found[case]["totals"].items()
+        assert total.count == 17
+        assert found[case]["logged"] == pytest.approx(on_all(model(), rows(17), stage + "_{}"), rel=1e-6)
+
+
+@pytest.mark.parametrize(("case", "count"), [("oversampled, kept", 32), ("own rows", 16), ("listed twice", 19)])
+def test_ddp_keeps_rows_that_are_no_padding(ddp, case, count):
+    assert [found[case]["totals"]["test"].count for found in ddp] == [count] * 2
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("oversampled", "17 different rows and 15 repeats"),
+        ("combined unclear", "not clear which of them y_true is from"),
+        ("flattened", "y_true has 8 rows for a batch of 4"),
+    ],
+)
+def test_every_rank_refuses_repeats_that_cannot_be_found(ddp, case, cause):
+    for found in ddp:
+        assert cause in found[case]
+        assert 'repeats="keep"' in found[case]
