@@ -9,7 +9,8 @@ from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
 from streameval.errors import InputError
 from streameval.inputs.containers import to_column
-from streameval.inputs.options import flag
+from streameval.inputs.options import choice, flag
+from streameval.integrations.gathered import Evaluation
 
 _PADDING = -100
 
@@ -26,7 +27,8 @@ class ComputeMetrics:
     Where the model gives several outputs, `output` is the position of the scores, the loss not counted. Where it takes
     several labels, `label` is the position of the truth.
 
-    The `Trainer` has gathered every rank's rows before it calls this, so nothing needs merging.
+    The `Trainer` has gathered every rank's rows before it calls this, so nothing needs merging. Rows that were repeated
+    to fill the last batch are left out. Where they cannot be found it raises, unless `repeats` is "keep".
     """
 
     def __init__(
@@ -37,38 +39,62 @@ class ComputeMetrics:
         ignore_index: int | Literal["auto"] | None = "auto",
         output: int = 0,
         label: int | None = None,
+        repeats: Literal["auto", "keep"] = "auto",
     ) -> None:
         if not isinstance(metrics, Accumulator):
             raise InputError(f"ComputeMetrics cannot use {metrics!r}. Pass a metric such as se.F1(), or a MetricSet.")
         if not (ignore_index in (None, "auto") or isinstance(ignore_index, int)):
             raise InputError(f'ignore_index must be a whole number, None or "auto", not {ignore_index!r}.')
+        choice("repeats", repeats, ("auto", "keep"))
         #: The accumulator of the last finished evaluation, for the curves and matrices that a log cannot hold.
         self.total: Any = metrics.empty()
         self._running = metrics.empty()
         self._pass: tuple[Any, int] | None = None
         self._shift = None if shift is None else flag("shift", shift)
         self._ignore_index, self._output, self._label = ignore_index, output, label
+        self._repeats = repeats
 
     def __call__(self, prediction: Any, compute_result: bool | None = None) -> dict[str, float]:
         """Take one batch, or a whole evaluation if `compute_result` is not given. The last call gives the values."""
         current = _current_pass()
         if compute_result is None or current != self._pass:
             self._running, self._pass = self._running.empty(), current
-        outputs, labels = prediction.predictions, prediction.label_ids
-        # eval_do_concat_batches=False gives lists of batches.
-        for batch in zip(outputs, labels, strict=True) if isinstance(labels, list) else [(outputs, labels)]:
+        final, evaluation = compute_result is None or bool(compute_result), Evaluation.calling()
+        batches = self._batches(prediction.predictions, prediction.label_ids)
+        if evaluation is not None and batches:
+            scores, truth = batches[-1]
+            if evaluation.generates and truth.ndim == 2 and _are_tokens(scores):
+                raise InputError(
+                    "With predict_with_generate=True the predictions are generated text, whose tokens do not line up "
+                    "with the labels. Turn it off to score each next token. Or decode both in a compute_metrics of "
+                    "your own, and pass on one label for each row."
+                )
+            if self._repeats == "auto":
+                rows = sum(len(np.atleast_1d(labels)) for _, labels in batches)
+                if repeated := evaluation.repeated(rows, compute_result is not None, final):
+                    batches[-1] = scores[:-repeated], truth[:-repeated]
+        for batch in batches:
             self._update(*batch)
-        if compute_result is not None and not compute_result:
+        if not final:
             return {}
         self.total, self._pass = self._running, None
         return dict(self.total.to_dict())
 
-    def _update(self, outputs: Data, labels: Data) -> None:
-        scores = _chosen(outputs, self._output, "output")
-        truth = to_column(_chosen(labels, self._label, "label"), "label_ids").values
+    def _batches(self, outputs: Data, labels: Data) -> list[tuple[Any, Array]]:
+        """Scores and truth. eval_do_concat_batches=False gives lists of batches."""
+        pairs = zip(outputs, labels, strict=True) if isinstance(labels, list) else [(outputs, labels)]
+        return [
+            (
+                _chosen(scores, self._output, "output"),
+                to_column(_chosen(truth, self._label, "label"), "label_ids").values,
+            )
+            for scores, truth in pairs
+        ]
+
+    def _update(self, scores: Any, truth: Array) -> None:
         keep = self._kept(truth)
         per_token = truth.ndim == 2 and scores.ndim == 3
-        if self._shift is None and (per_token or (truth.ndim == 2 and "int" in str(scores.dtype))):
+        if self._shift is None and (per_token or (truth.ndim == 2 and _are_tokens(scores))):
             raise InputError(
                 f"The labels have shape {truth.shape}, a sequence to each row. Pass shift=True for a causal language "
                 "model, which predicts the next label, or shift=False for any other model."
@@ -93,6 +119,10 @@ class ComputeMetrics:
                 "ignore_index=-100 to leave them out, or ignore_index=None to keep them."
             )
         return keep
+
+
+def _are_tokens(scores: Any) -> bool:
+    return "int" in str(scores.dtype)
 
 
 def _chosen(values: Data, position: int | None, option: str) -> Any:

@@ -153,8 +153,57 @@ def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path, reused):
     assert compute.total.count == 23
 
 
-def test_two_ranks_count_each_row_once(tmp_path):
-    loss = sk.log_loss(TOKENS[:, 0] % 3, classifier()(TOKENS).logits.double().softmax(dim=1))
-    for totals in ranks.run("tests.integrations.huggingface_cases", 2, tmp_path):
-        found = [(world, total.count, total.compute()) for world, total in totals]
-        assert found == [(2, 23, pytest.approx(loss, rel=1e-5))] * 2
+@either_way
+def test_generated_text_is_refused(tmp_path, batched):
+    compute = ComputeMetrics(se.Accuracy(num_classes=cases.WORDS), shift=False)
+    options = {"predict_with_generate": True, "generation_max_length": 8}
+    generating = trainer(tmp_path, cases.translator(), compute, batched, options, "Seq2Seq")
+    with pytest.raises(se.InputError, match="predict_with_generate=True"):
+        generating.evaluate(sentences(4, labels=lambda row: row)[1])
+
+
+@pytest.fixture(scope="module")
+def ddp(tmp_path_factory):
+    """Each rank's cases, without and with batch_eval_metrics."""
+    return [run for runs in ranks.run(cases.__name__, 2, tmp_path_factory.mktemp("ddp")) for run in runs]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "plain",
+        "stream",
+        "sized stream, not dispatched",
+        "seq2seq",
+        "seq2seq in lists",
+        "seq2seq stream",
+        "seq2seq subset",
+    ],
+)
+def test_two_ranks_count_each_row_once(ddp, case):
+    tokens = sentences(17)[0]
+    loss = sk.log_loss(tokens[:, 0] % 3, classifier()(tokens).logits.double().softmax(dim=1))
+    assert [run[case] for run in ddp] == [(17, pytest.approx(loss, rel=1e-5))] * 4
+
+
+def test_two_ranks_count_each_target_token_once(ddp):
+    tokens = sentences(17)[0]
+    loss = cases.translator()(tokens, labels=tokens).loss.item()
+    assert [run["tokens"] for run in ddp] == [(tokens.numel(), pytest.approx(loss, rel=1e-5))] * 4
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("no length", "Give the dataset a __len__"),
+        ("subset", "evaluate a Subset"),
+        ("unprepared", "accelerator.prepare"),
+        ("tensor parallel", "data-parallel group"),
+    ],
+)
+def test_repeats_that_cannot_be_found_are_refused(ddp, case, cause):
+    assert all(cause in run[case] for run in ddp)
+
+
+def test_repeats_can_be_kept(ddp):
+    assert [run["kept"][0] for run in ddp] == [24] * 4
