@@ -3,7 +3,7 @@
 import functools
 import sys
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -135,8 +135,10 @@ class Multiclass(Reader):
                 check = field(total, FINITE, probabilities.NEEDED)
             else:
                 check = field(total, Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE), probabilities.NEEDED_IN_ROWS)
-            if not check.domain.holds(total):  # perhaps by rounding alone
-                doubtful = np.flatnonzero(check.domain.outside(total) & (total == total))
+            doubtful: Any = (
+                [] if check.domain.holds(total) else np.flatnonzero(check.domain.outside(total) & (total == total))
+            )
+            if len(doubtful):  # perhaps by rounding alone
                 rows = probabilities.clipped(scores.rows(doubtful))
                 fine = ~PROBABILITY.outside(rows).any(axis=1) if self.wants == "scores" else probabilities.add_up(rows)
                 total[doubtful[fine]] = 1

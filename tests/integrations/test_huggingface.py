@@ -61,6 +61,16 @@ def test_each_evaluation_during_and_after_training_stands_alone(tmp_path, batche
     assert compute.total.count == 23
 
 
+@either_way
+def test_two_logits_a_row_are_a_binary_task(tmp_path, batched):
+    model, y = bert("SequenceClassification", num_labels=2).eval(), TOKENS[:, 0] % 2
+    rows = [{"input_ids": tokens, "labels": label} for tokens, label in zip(TOKENS, y, strict=True)]
+    compute = ComputeMetrics(se.MetricSet([se.Recall(from_logits=True), se.LogLoss(from_logits=True)]))
+    values, logits = trainer(tmp_path, model, compute, batched).evaluate(rows), model(TOKENS).logits
+    assert values["eval_recall"] == pytest.approx(sk.recall_score(y, logits.argmax(dim=1)))
+    assert values["eval_log_loss"] == pytest.approx(sk.log_loss(y, logits.double().softmax(dim=1)), rel=1e-5)
+
+
 @pytest.mark.parametrize(("batched", "joined"), [(False, True), (False, False), (True, True)])
 def test_the_logits_are_taken_from_several_outputs(tmp_path, batched, joined):
     model = classifier(output_hidden_states=True)
