@@ -1,5 +1,6 @@
 """Streaming ML evaluation metrics: `update` with batches, `merge` across workers, `compute` in bounded memory."""
 
+from streameval import plots as plots
 from streameval.compose.decay import Decayed
 from streameval.compose.groups import Grouped
 from streameval.compose.last import LastN
@@ -25,6 +26,7 @@ from streameval.metrics.agreement import (
     TopKAccuracy,
 )
 from streameval.metrics.decomposition import MISE, BiasVariance, PointwiseBiasVariance
+from streameval.metrics.distribution import ScoreDistribution
 from streameval.metrics.means import Mean, MeanMetric
 from streameval.metrics.probability import Brier, CalibrationCurve, CalibrationError, LogLoss, Perplexity
 from streameval.metrics.ranking import AUROC, KS, AveragePrecision
@@ -53,7 +55,6 @@ from streameval.metrics.regression import (
 )
 from streameval.metrics.thresholds import BestThreshold, PRCurve, ROCCurve, ThresholdSensitivity
 from streameval.monitoring.alerts import Alert, AlertEvent
-from streameval.monitoring.drift import ScoreDistribution
 from streameval.monitoring.monitor import Monitor
 from streameval.statistics.counts import Counts
 from streameval.storage.registry import register

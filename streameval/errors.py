@@ -7,10 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any
 
 
 class InputError(ValueError):
     """An option or a batch was refused. Nothing was changed."""
+
+
+class UnknownKeywordError(InputError, TypeError):
+    """A keyword that a call does not take."""
 
 
 class MergeError(ValueError):
@@ -33,32 +38,36 @@ class UndefinedMetricWarning(UserWarning):
     """The rows so far do not define a result, which is NaN, or a class's part of an average, which is left out."""
 
 
-_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+#: Where warnings are collected and not shown: each with the slots that it is about.
+_collected: ContextVar[list[tuple[str, Any]] | None] = ContextVar("collected", default=None)
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Drop `UndefinedMetricWarning` in this thread alone, which `warnings.catch_warnings` cannot do."""
-    token = _quiet.set(True)
+def quietly() -> Iterator[list[tuple[str, Any]]]:
+    """Collect `UndefinedMetricWarning`s, in this thread alone, which `warnings.catch_warnings` cannot do."""
+    found: list[tuple[str, Any]] = []
+    token = _collected.set(found)
     try:
-        yield
+        yield found
     finally:
-        _quiet.reset(token)
+        _collected.reset(token)
 
 
-def warn(message: str) -> None:
-    """An `UndefinedMetricWarning`, from the caller's own line."""
-    if not _quiet.get():
-        level = 1
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and frame.f_globals.get("__name__", "").startswith("streameval."):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(message, UndefinedMetricWarning, stacklevel=level)
+def warn(message: str, slots: Any = True) -> None:
+    """An `UndefinedMetricWarning`, from the caller's own line. `slots` is true for those that it is about."""
+    if (found := _collected.get()) is not None:
+        found.append((message, slots))
+        return
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("streameval."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=level)
 
 
-def undefined(what: str, reason: str) -> float:
+def undefined(what: str, reason: str, slots: Any = True) -> float:
     """Warn that a result is undefined, and return NaN."""
-    warn(f"{what} is undefined (NaN): {reason}.")
+    warn(f"{what} is undefined (NaN): {reason}.", slots)
     return math.nan
 
 

@@ -10,6 +10,8 @@ import threading
 from types import FrameType
 from typing import Any
 
+from streameval.errors import BrokenStateError
+
 # Those whose handlers often raise, to stop a program or to time a call out.
 _SIGNALS = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM", "SIGUSR1") if hasattr(_signal, name)]
 
@@ -70,3 +72,18 @@ def _note(number: int, frame: FrameType | None) -> None:
 
 
 held = _Held()
+
+
+class Broken:
+    """Stands where a change failed halfway. Any use of it raises."""
+
+    def __init__(self, cause: BaseException) -> None:
+        self._cause = repr(cause)
+
+    def __getattr__(self, name: str, *args: Any) -> Any:
+        raise BrokenStateError(
+            f"An earlier call failed halfway, with {self._cause}, and the rows so far can no longer be trusted. Call "
+            "reset(), or load a saved state."
+        )
+
+    __getitem__ = __iter__ = __len__ = lambda self, *args: self.__getattr__("")

@@ -83,6 +83,10 @@ def _source_digest(module: str) -> int:
     return zlib.crc32(inspect.getsource(sys.modules[module]).encode())
 
 
+def _name(value: Any) -> Any:
+    return f"{value.__module__}.{value.__qualname__}" if callable(value) else value
+
+
 def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: bool) -> Callable[..., Any]:
     import numba
     from numba.extending import register_jitable
@@ -115,7 +119,7 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: boo
 
     # A name of its own gives each variant its own cache file: processes that start cold together can otherwise file
     # different variants under one number. The sources are in it because numba notices edits to the kernel's file only.
-    variant = repr((signature, [cell.cell_contents for cell in function.__closure__ or ()]))
+    variant = repr((signature, [_name(cell.cell_contents) for cell in function.__closure__ or ()]))
     name = f"{function.__name__}_{zlib.crc32(variant.encode()):08x}"
     if os.environ.get("STREAMEVAL_KERNEL_CACHE") != "0" and not numba.config.BOUNDSCHECK:
         try:

@@ -7,7 +7,11 @@ or a half-applied update. No code holds two pool locks at once, which rules out 
 import itertools
 import logging  # noqa: F401  Its fork handler must run after ours: a thread that imports numba needs its lock.
 import os
+from collections.abc import Callable
 from threading import RLock
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 _POOL = tuple(RLock() for _ in range(251))
 _turns = itertools.count()
@@ -18,6 +22,19 @@ COMPILING = RLock()
 
 def next_lock() -> RLock:
     return _POOL[next(_turns) % len(_POOL)]
+
+
+class once(Generic[T]):
+    """`functools.cached_property` without Python 3.11's lock, which all instances share and a fork can leave held."""
+
+    def __init__(self, method: Callable[[Any], T]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._method.__name__] = self._method(instance)
+        return value
 
 
 def _take_all() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.jit import fused, helper
+from streameval.jit import Kernel, fused, helper
 
 _LN2_HIGH = 0.6931471803691238  # its last 21 bits are zero, so multiplying by an exponent is exact
 _LN2_LOW = 1.9082149292705877e-10
@@ -51,6 +51,38 @@ def copy_column(matrix: Any, start: int, column: int, out: Any) -> None:
     flat = matrix.reshape(matrix.size)[start * width + column :]
     for i in range(len(out)):
         out[i] = flat[np.uint64(i * width)]
+
+
+def by_output(truth: Any, pred: Any) -> tuple[Any, Any]:
+    """Vectors or (rows, outputs) arrays as contiguous (outputs, rows) ones."""
+    second = np.ascontiguousarray(pred.T) if pred.ndim > 1 else pred[None]
+    return second if truth is pred else np.ascontiguousarray(truth.T) if truth.ndim > 1 else truth[None], second
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """`top / bottom` for arrays, NaN where `bottom` is 0."""
+    if np.count_nonzero(bottom) == bottom.size:
+        return top / bottom
+    return top / np.where(bottom != 0, bottom, np.nan)
+
+
+def weighted_means(values: Any, counted: Any, weights: Any) -> Any:
+    """Each row's mean over the columns that are `counted` and not NaN. Where their weights are all 0, it is plain."""
+    means, weights = np.empty(len(values)), None if weights is None else np.ascontiguousarray(weights)
+    _weighted_means[weights is None,](np.ascontiguousarray(values), np.ascontiguousarray(counted), weights, means)
+    return means
+
+
+@Kernel
+def _weighted_means(values: Any, counted: Any, weights: Any, means: Any) -> None:
+    for i in range(len(values)):
+        total = low = number = weighted = mass = 0.0
+        for k in range(values.shape[1]):
+            if counted[i, k] and values[i, k] == values[i, k]:
+                (total, low), number = add_to(total, low, values[i, k]), number + 1
+                if weights is not None:
+                    weighted, mass = weighted + weights[i, k] * values[i, k], mass + weights[i, k]
+        means[i] = weighted / mass if mass else (total + low) / number
 
 
 @fused

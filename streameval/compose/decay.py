@@ -1,21 +1,22 @@
 """Rows that count for less as they age."""
 
 import copy
-import dataclasses
 import math
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from streameval.aliases import IntArray
 from streameval.compose.timed import Timed, dumped_time, saved_time
-from streameval.core.accumulator import Accumulator
-from streameval.core.state import Batch, State
+from streameval.compose.wrapper import Computes
+from streameval.core.plan import Batch
+from streameval.core.state import State
 from streameval.errors import InputError
 from streameval.inputs import times
 from streameval.inputs.rows import Rows
-from streameval.statistics.base import Tree, require, saved_list
-from streameval.statistics.largest import LargestSpec
+from streameval.storage.checks import Tree, require, saved_list
 
+R = TypeVar("R")
 _MOST_GROWTH = 16  # half-lives past the landmark, after which it moves
 _FORGOTTEN = 2.0**-500  # weights are cut to 0 here, well before they would lose digits
 
@@ -33,31 +34,30 @@ class Fading(State):
         self._rescale(state, now)
         return state
 
-    def admit(self, batch: Batch) -> None:
-        self._inner.admit([rows.untagged() for rows in batch])
+    def room(self) -> float:
+        return float(self._inner.room())
 
-    def add(self, reader: int, rows: Rows) -> None:
-        if len(rows):
-            self._advance(float(rows.tags[0].max()))
-            weight = np.exp2(np.maximum((rows.tags[0] - self._landmark) / self._half_life, -1000))
-            weight[weight < _FORGOTTEN] = 0
-            weight = weight if rows.weight is None else weight * rows.weight
-            self._inner.add(reader, dataclasses.replace(rows.untagged(), weight=weight))
-
-    def admit_merge(self, other: Self) -> None:
-        self._inner.admit_merge(other._inner)
+    def add(self, batch: Batch) -> None:
+        distinct = {id(rows): rows for rows in batch if len(rows)}
+        newest = max([self.newest, *(float(rows.tags["time"].max()) for rows in distinct.values())])
+        if (landmark := self._landmark_for(newest)) > self._landmark:
+            self._inner.admit(batch)
+            self._rescale(self._inner, landmark)
+            self._landmark = landmark
+        weighted = {which: self._weighted(rows) for which, rows in distinct.items()}
+        self._inner.add([weighted.get(id(rows), rows) for rows in batch])
+        self.newest = newest
 
     def merge(self, other: Self) -> None:
         if other.newest > -math.inf:
-            self._advance(other.newest)
-            self._move_landmark(max(self._landmark, other._landmark))
-            self._inner.merge(other.at(self._landmark))
+            newest = max(self.newest, other.newest)
+            landmark = max(self._landmark_for(newest), other._landmark)
+            inner = self._inner if landmark == self._landmark else self.at(landmark)  # the merge may be refused
+            inner.merge(other.at(landmark))
+            self._inner, self._landmark, self.newest = inner, landmark, newest
 
-    def counts(self) -> list[int]:
-        return list(self._inner.counts())
-
-    def scale(self, factor: float) -> None:
-        self._inner.scale(factor)
+    def counts(self) -> IntArray:
+        return self._inner.counts()  # type: ignore[no-any-return]
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -72,14 +72,13 @@ class Fading(State):
         require(self._landmark <= self.newest <= self._landmark + 2 * _MOST_GROWTH * self._half_life, "a time is amiss")
         self._inner.restore(tree["inner"])
 
-    def _advance(self, newest: float) -> None:
-        self.newest = max(self.newest, newest)
-        if self.newest - self._landmark > _MOST_GROWTH * self._half_life:
-            self._move_landmark(self.newest)
+    def _landmark_for(self, newest: float) -> float:
+        return newest if newest - self._landmark > _MOST_GROWTH * self._half_life else self._landmark
 
-    def _move_landmark(self, time: float) -> None:
-        self._rescale(self._inner, time)
-        self._landmark = time
+    def _weighted(self, rows: Rows) -> Rows:
+        weight = np.exp2(np.maximum((rows.tags["time"] - self._landmark) / self._half_life, -1000))
+        weight[weight < _FORGOTTEN] = 0
+        return Rows(rows.truth, rows.pred, weight if rows.weight is None else weight * rows.weight, rows.tags, rows.keys)
 
     def _rescale(self, state: State, time: float) -> None:
         if -math.inf < self._landmark < time:
@@ -87,7 +86,7 @@ class Fading(State):
             state.scale(factor if factor >= _FORGOTTEN else 0.0)
 
 
-class Decayed(Timed):
+class Decayed(Timed[R]):
     """A metric, a set or groups in which a row's weight halves with every `half_life` of its age.
 
     Rows may come in any order, and replicas merge. Age is counted from `now`, or from the newest row if that is later.
@@ -99,9 +98,11 @@ class Decayed(Timed):
     2.0
     """
 
+    option_help = {"half_life": 'The age at which a row weighs half: seconds, a timedelta, or text such as "6h".'}
+
     def __init__(
         self,
-        metrics: Accumulator[Any],
+        metrics: Computes[R],
         half_life: times.Duration,
         *,
         clock: times.Clock | None = None,
@@ -109,11 +110,14 @@ class Decayed(Timed):
     ) -> None:
         super().__init__(metrics, clock, max_ahead)
         self.half_life = times.duration("half_life", half_life)
-        if any(isinstance(spec, LargestSpec) for spec in self._plan.specs):
+        if not all(spec.kind.decays for spec in self.plan.specs):
             raise InputError("MaxError cannot decay: a maximum does not depend on its row's weight. Use a Window.")
 
-    def _blank(self) -> Fading:
-        return Fading(self.metrics._blank(), self.half_life)
+    def span(self) -> float:
+        return 40 * self.half_life
+
+    def new_state(self) -> Fading:
+        return Fading(self.metrics.new_state(), self.half_life)
 
     def _total(self, state: Fading, now: float | None) -> State:
         return state.at(state.newest if now is None else max(now, state.newest))  # type: ignore[no-any-return]

@@ -45,7 +45,7 @@ class Tracker(Printable, Plottable):
         With several workers, pass the merged accumulator as `total`.
         """
         source = self.metrics if total is None else total
-        records = list(source._records(source.compute()))
+        records = list(source.records_of(source.compute()))
         values = tidy.flat(records, "")
         with held:
             self._higher_is_better |= {key: row.higher_is_better for key, row in zip(values, records, strict=True)}
@@ -87,6 +87,6 @@ class Tracker(Printable, Plottable):
             self.metrics.load_state_dict(state)
             self.history, self._higher_is_better = history, directions
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         keys = list(self._higher_is_better)
         yield Table(["epoch", *keys], [[i, *(row.get(key, "") for key in keys)] for i, row in enumerate(self.history)])

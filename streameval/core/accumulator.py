@@ -5,27 +5,38 @@ import os
 import weakref
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
+from streameval.aliases import Array, Data
 from streameval.core import options as _options
 from streameval.core.eager import untraced
-from streameval.core.state import Batch, Broken, Plan, State
+from streameval.core.help import explained, with_options
+from streameval.core.inbox import LARGEST_BATCH, Inbox
+from streameval.core.plan import Batch, Plan
+from streameval.core.state import State
 from streameval.errors import FormatError, InputError, MergeError
-from streameval.interrupts import held
+from streameval.interrupts import Broken, held
 from streameval.locks import next_lock
 from streameval.results import tidy
-from streameval.statistics.base import Tree, require, saved_count
-from streameval.storage import container, files, registry
+from streameval.results.base import first_slot
+from streameval.storage import container, files, registry, version_1
+from streameval.storage.checks import Tree, require, saved_count
 
 R = TypeVar("R")
+T = TypeVar("T")
 A = TypeVar("A", bound="Accumulator[Any]")
 
 
 class _Constructed(ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        instance = super().__call__(*args, **kwargs)
-        instance._start(instance._blank())
-        instance._options = _options.record(instance, args, kwargs)
+        try:
+            instance = super().__call__(*args, **kwargs)
+        except TypeError as error:
+            if (better := explained(error, cls.__name__, kwargs, _options.defaults(cls))) is error:
+                raise
+            raise better from None
+        instance._start(instance.new_state())
+        instance.given_options = _options.record(instance, args, kwargs)
         return instance
 
     @property
@@ -43,56 +54,36 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     #: True or False where the result has a better direction, otherwise None.
     higher_is_better: bool | None = None
 
-    _options: dict[str, Any]
-    _plan: Plan
     _state: Any
     _owner: "Accumulator[Any] | None"  # the set whose state this member reads
     _lock: Any
+    _inbox: Inbox | None
     _omitted: int
-    _form: str | None
+    _batch_kind: str | None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         registry.register(cls)
-
-    # What a subclass defines.
-
-    @abstractmethod
-    def _blank(self) -> State:
-        """An empty state."""
-
-    @abstractmethod
-    def _read(self, *args: Any, **kwargs: Any) -> Batch:
-        """Validate the arguments of `update`, and the `tags=` of any wrappers. It may raise, and changes nothing."""
-
-    @abstractmethod
-    def _evaluate(self, state: Any) -> R:
-        """The result for a state, this accumulator's own or a group's or window's."""
-
-    @abstractmethod
-    def _records(self, result: Any) -> Iterator[tidy.Record]:
-        """The numbers in a result."""
+        cls.__doc__ = with_options(cls, _options.defaults(cls))
 
     @untraced
-    def update(self, *args: Any, **kwargs: Any) -> None:
+    def update(self, *args: Data, **kwargs: Data) -> None:
         """Add a batch, or one row: all of it, or on an error none."""
-        self._take(self._read(*args, **kwargs))
+        self._take(self._read("update", args, kwargs))
 
     @untraced
     def compute(self) -> R:
         """The result so far. It changes nothing and talks to no other worker."""
         with self._lock:
-            return self._evaluate(self._current())
+            return self.evaluate_state(self._current())
 
     @untraced
-    def step(self, *args: Any, **kwargs: Any) -> R:
+    def step(self, *args: Data, **kwargs: Data) -> R:
         """Add a batch as `update` does, and return the result for that batch alone."""
-        batch, alone = self._read(*args, **kwargs), self._blank()
+        batch, alone = self._read("step", args, kwargs), self.new_state()
         self._must_own_state(InputError)
-        alone.admit(batch)
-        for reader, rows in enumerate(batch):
-            alone.add(reader, rows)
-        result = self._evaluate(alone)  # first, since a warning may be raised as an error
+        alone.add(batch)
+        result = self.evaluate_state(alone)  # first, since a warning may be raised as an error
         self._take(batch)
         return result
 
@@ -100,17 +91,16 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         """Add the rows of `other`, which has the same class and options, and return this accumulator."""
         self._must_own_state(MergeError)
         if not isinstance(other, Accumulator):
-            raise MergeError(f"Cannot merge a {type(other).__name__} into {self._describe()}. Pass an accumulator.")
+            raise MergeError(f"Cannot merge a {type(other).__name__} into {self.describe()}. Pass an accumulator.")
         if other is self:
             raise MergeError("Cannot merge an accumulator into itself: every row would count twice.")
         if found := _options.difference(self, other):
             raise MergeError(f"Cannot merge: {found}. Build both with the same class and options.")
         theirs = other.copy()  # so that no two locks are ever held at once
         with self._lock:
-            if self._form and theirs._form and self._form != theirs._form:
-                raise MergeError(f"Cannot merge: one has {self._form} and the other {theirs._form}.")
-            self._current().admit_merge(theirs._state)
-            self._commit(self._merge, theirs)
+            if self._batch_kind and theirs._batch_kind and self._batch_kind != theirs._batch_kind:
+                raise MergeError(f"Cannot merge: one has {self._batch_kind} and the other {theirs._batch_kind}.")
+            self._commit(self._merge, self._current(), theirs)
         return self
 
     @untraced
@@ -122,19 +112,18 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def copy(self) -> Self:
         """An independent accumulator with the same options and rows."""
         with self._lock:
-            twin = self._twin(self._snapshot())
-            twin._omitted, twin._form = self.omitted, self._form
+            twin = self.with_state(self._own_part(self._current()).copy())
+            twin._omitted, twin._batch_kind = self.omitted, self._batch_kind
         return twin
 
     def empty(self) -> Self:
         """An independent accumulator with the same options and no rows."""
-        return self._twin(self._blank())
+        return self.with_state(self.new_state())
 
     @property
     def count(self) -> int:
         """The number of rows taken, whatever their weights."""
-        with self._lock:
-            return self._count(self._current())
+        return self.read_state(lambda state: int(state.counts().sum(axis=0).max()))
 
     @property
     def omitted(self) -> int:
@@ -143,15 +132,15 @@ class Accumulator(Generic[R], metaclass=_Constructed):
 
     def to_dict(self, prefix: str = "") -> dict[str, float]:
         """The result as flat names and floats, for a logger. Curves and matrices are left out."""
-        return tidy.flat(self._records(self.compute()), prefix)
+        return tidy.flat(self.records_of(self.compute()), prefix)
 
     def to_rows(self) -> list[dict[str, Any]]:
         """The result with one number to a row, for a data frame."""
-        return tidy.rows(self._records(self.compute()))
+        return tidy.rows(self.records_of(self.compute()))
 
     def to_bytes(self) -> bytes:
         """The options and the state, for `from_bytes`."""
-        return self._encode(None)
+        return container.pack(self.to_tree())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_bytes` to a file. After a crash the path holds the old file or the new one."""
@@ -171,7 +160,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickled beside the bytes: the classes, so that a worker need not have imported them, and odd options.
         classes: dict[str, Any] = {}
-        return _decode, (self._encode(classes), classes)
+        return _decode, (container.pack(self.to_tree(classes)), classes)
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -180,100 +169,195 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         return self.copy()
 
     def __repr__(self) -> str:
-        return self._describe("broken" if isinstance(self._state, Broken) else f"count={self.count}")
+        return self.describe("broken" if isinstance(self._state, Broken) else f"count={self.count}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self.__dict__.get("_options", ()):
+        if name in self.__dict__.get("given_options", ()):
             raise AttributeError(f"{name} is fixed once rows can arrive. Make a new {type(self).__name__} instead.")
         super().__setattr__(name, value)
 
-    def _start(self, state: State) -> None:
-        self._state, self._lock, self._owner, self._omitted, self._form = state, next_lock(), None, 0, None
+    # The protocol: what a subclass defines, and what wrappers, the monitor and reports may use.
 
-    def _twin(self, state: State) -> Self:
+    #: The readers and statistics that it needs.
+    plan: Plan
+    #: The constructor's arguments, and those of them that belong to the process: they are not saved or compared.
+    given_options: dict[str, Any]
+    local_options: ClassVar[tuple[str, ...]] = ()
+    #: What `help` says of each option that this class adds.
+    option_help: ClassVar[dict[str, str]] = {}
+    #: The wrappers that it is made of, outermost first: "time", "group" and "last".
+    layers: tuple[str, ...] = ()
+
+    @abstractmethod
+    def new_state(self) -> State:
+        """An empty state."""
+
+    @abstractmethod
+    def read_batch(self, *args: Any, **kwargs: Any) -> Batch:
+        """Validate the arguments of `update`, and the `tags=` of any wrappers. It may raise, and changes nothing."""
+
+    def plain_tags(self, columns: dict[str, Any]) -> dict[str, Any] | None:
+        """Take the wrappers' keywords out of `columns`, and give them if each is one valid value."""
+        return None
+
+    def evaluate_slots(self, state: Any) -> Any:
+        """The result of every slot of a state: an array or a list by slot, or for a set a dict of those."""
+        raise NotImplementedError
+
+    def evaluate_state(self, state: Any) -> R:
+        return first_slot(self.evaluate_slots(state))  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def records_of(self, result: Any) -> Iterator[tidy.Record]:
+        """The numbers in a result."""
+
+    @abstractmethod
+    def columns_of(self, results: Any) -> Iterator[tuple[str, Array]]:
+        """The numbers in what `evaluate_slots` gave: the names of `to_dict`, each with an array by slot."""
+
+    def read_state(self, function: Callable[[Any], T]) -> T:
+        """Call a function with the state of every row so far, under the lock."""
+        with self._lock:
+            return function(self._own_part(self._current()))
+
+    def with_state(self, state: State) -> Self:
+        """An accumulator with these options, which takes this state for its own."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._start(state)
         return twin
 
+    def view_of(self, owner: "Accumulator[Any]") -> Self:
+        """This accumulator as a live reader of a set's statistics."""
+        view = self.with_state(owner._state)
+        view._lock, view._owner = owner._lock, owner
+        return view
+
+    def gather(self, truth: Array, pred: Array, weight: Array | None, tags: Mapping[str, Any]) -> bool:
+        """Put a small simplified batch in the inbox, or failing that in an empty one that suits it."""
+        if self._owner is not None or not 0 < len(truth) <= (LARGEST_BATCH if pred.ndim == 1 else pred.size):
+            return False
+        with self._lock:
+            inbox = self._inbox
+            if tags and self._state.room() <= (0 if inbox is None else len(inbox.groups)):
+                return False
+            suits = inbox is not None and inbox.suits(truth, pred, weight)
+            if inbox is not None and suits and inbox.take(truth, pred, weight, tags):
+                return True
+            self._current()
+            if not self._had_small_batch:  # one alone is not worth a buffer
+                self._had_small_batch = True
+                return False
+            if inbox is None or not (suits and inbox.full_grown):
+                inbox = Inbox(truth, pred, weight, self.plan, inbox)
+                self._commit(self._replace_inbox, inbox)
+            return inbox.take(truth, pred, weight, tags)
+
+    def describe(self, *more: str) -> str:
+        """The class, and the options that are not its defaults."""
+        defaults = _options.defaults(self.__class__)
+        changed = (item for item in self.given_options.items() if not _options.same(item[1], defaults.get(item[0])))
+        return f"{type(self).__name__}({', '.join([*(f'{k}={_options.show(v)}' for k, v in changed), *more])})"
+
+    def to_tree(self, classes: dict[str, type] | None = None) -> Tree:
+        """What `to_bytes` packs. `classes` collects those that it names."""
+        twin = self.copy()
+        tree = {"state": twin._state.dump(), "omitted": twin._omitted, "form": twin._batch_kind}
+        return {"accumulator": registry.describe(self, classes), **tree}
+
+    def _start(self, state: State) -> None:
+        fresh = dict(_state=state, _lock=next_lock(), _owner=None, _inbox=None, _omitted=0, _batch_kind=None)  # noqa: C408
+        vars(self).update(fresh, _had_small_batch=False)
+
     def _current(self) -> Any:
-        """The state with every row so far. The lock must be held."""
-        return self._state
+        """The state with every row so far; for a member, its set's. The lock must be held."""
+        owner = self if self._owner is None else self._owner
+        if owner._inbox is not None and owner._inbox.has_rows():
+            owner._commit(owner._replace_inbox, owner._inbox)
+        return owner._state
 
-    def _snapshot(self) -> State:
-        return self._current().copy()  # type: ignore[no-any-return]
+    def _own_part(self, state: Any) -> Any:
+        return state
 
-    def _count(self, state: Any) -> int:
-        return int(max(state.counts()))
+    def _replace_inbox(self, new: Inbox | None) -> None:
+        if self._inbox is not None and (batch := self._inbox.close()):
+            self._state.add(batch)
+        if new is not None:
+            new.open()
+        vars(self)["_inbox"] = new
+
+    def _read(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        try:
+            return self.read_batch(*args, **kwargs)
+        except TypeError as error:
+            known = ["sample_weight", "mask", *(layer for layer in self.layers if layer != "last")]
+            if (better := explained(error, f"{type(self).__name__}.{method}", kwargs, known)) is error:
+                raise
+            raise better from None
 
     def _take(self, batch: Batch) -> None:
         self._must_own_state(InputError)
-        form = batch[0].form
+        kind = batch[0].kind
         with self._lock:
-            if form and self._form and form != self._form:
-                raise InputError(f"This batch has {form}, but the earlier ones had {self._form}.")
-            self._current().admit(batch)
-            self._commit(self._add, batch)
+            if kind and self._batch_kind and kind != self._batch_kind:
+                raise InputError(f"This batch has {kind}, but the earlier ones had {self._batch_kind}.")
+            self._commit(self._add, self._current(), batch)
 
-    def _add(self, batch: Batch) -> None:
-        omitted = 0
-        for reader, rows in enumerate(batch):
-            self._state.add(reader, rows)
-            omitted = max(omitted, rows.omitted)
-        if omitted or batch[0].form:
-            self._omitted, self._form = self._omitted + omitted, batch[0].form or self._form
+    def _add(self, state: State, batch: Batch) -> None:
+        state.add(batch)
+        omitted = max([rows.omitted for rows in batch])
+        if omitted or batch[0].kind:
+            self._omitted, self._batch_kind = self._omitted + omitted, batch[0].kind or self._batch_kind
 
-    def _merge(self, other: Self) -> None:
-        self._state.merge(other._state)
-        self._omitted, self._form = self._omitted + other._omitted, self._form or other._form
+    def _merge(self, state: State, other: Self) -> None:
+        state.merge(other._state)
+        self._omitted, self._batch_kind = self._omitted + other._omitted, self._batch_kind or other._batch_kind
 
-    def _commit(self, change: Callable[..., Any], *args: Any) -> Any:
+    def _commit(self, change: Callable[..., T], *args: Any) -> T:
         """Make a change of several steps. Ctrl-C waits for its end, and a failure leaves no state to misread."""
         with held:
             try:
                 return change(*args)
-            except BaseException as error:
-                self._break(error)
+            except (InputError, MergeError):  # refused, before anything changed
                 raise
-
-    def _break(self, error: BaseException) -> None:
-        self._state = Broken(error)
+            except BaseException as error:
+                self._state, self._inbox = Broken(error), None
+                raise
 
     def _adopt(self, other: Self) -> None:
         with self._lock, held:
-            self._state, self._omitted, self._form = other._state, other._omitted, other._form
+            if self._inbox is not None:
+                self._inbox.close()
+            self._state, self._omitted, self._batch_kind = other._state, other._omitted, other._batch_kind
+            self._inbox = None
 
     def _must_own_state(self, error: type[ValueError]) -> None:
         if self._owner is not None:
             raise error(f"This {type(self).__name__} shares its state with a set. Change the set, or take a copy().")
 
-    def _describe(self, *more: str) -> str:
-        defaults = _options.defaults(self.__class__)
-        changed = (item for item in self._options.items() if not _options.same(item[1], defaults.get(item[0])))
-        return f"{type(self).__name__}({', '.join([*(f'{k}={_options.show(v)}' for k, v in changed), *more])})"
 
-    def _encode(self, classes: dict[str, type] | None) -> bytes:
-        twin = self.copy()
-        tree = {"state": twin._state.dump(), "omitted": twin._omitted, "form": twin._form}
-        return container.pack({"accumulator": registry.describe(self, classes), **tree})
-
-
-def _decode(data: bytes, classes: Mapping[str, type], like: Accumulator[Any] | None = None) -> Any:
-    tree: Tree = container.unpack(data)
+def from_tree(tree: Tree, version: int, classes: Mapping[str, type], like: Accumulator[Any] | None = None) -> Any:
+    """The reverse of `to_tree`, for a tree of this format version."""
     try:
         loaded = registry.build(tree["accumulator"], {**registry.classes_in(like), **classes})
         require(isinstance(loaded, Accumulator), "it holds no accumulator")
         if like is not None and (found := _options.difference(like, loaded)):
             raise MergeError(f"Cannot load this state: {found}. Build the accumulator with the saved options.")
-        loaded = loaded if like is None else like.empty()  # which has the caller's clock
-        loaded._state.restore(tree["state"])
+        loaded = loaded if like is None else like.empty()  # which has the caller's local options
+        loaded._state.restore(version_1.upgraded(tree["state"]) if version == 1 else tree["state"])
         require(tree["form"] is None or isinstance(tree["form"], str), "the form of its batches is amiss")
-        loaded._omitted, loaded._form = saved_count(tree["omitted"]), tree["form"]
+        loaded._omitted, loaded._batch_kind = saved_count(tree["omitted"]), tree["form"]
     except (FormatError, MergeError):
         raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise FormatError(f"The saved state is damaged: {type(error).__name__}: {error}") from error
     return loaded
+
+
+def _decode(data: bytes, classes: Mapping[str, type], like: Accumulator[Any] | None = None) -> Any:
+    """Pickles name this function."""
+    tree = container.unpack(data)
+    return from_tree(tree, tree["version"], classes, like)
 
 
 def from_bytes(data: bytes) -> Any:

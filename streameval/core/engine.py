@@ -1,143 +1,96 @@
 """The update that feeds statistics, for a lone metric or a set."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping
 from sys import modules
-from typing import Any, Self, TypeVar
+from types import MappingProxyType
+from typing import Any, Never, TypeVar
 
-from numpy import ascontiguousarray, ndarray
+from numpy import ndarray
 
 from streameval.aliases import Array, Data
 from streameval.core.accumulator import Accumulator
 from streameval.core.eager import TRACER, call_untraced, tracing
-from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX, Inbox
-from streameval.core.state import Batch, State, Tally
-from streameval.inputs.direct import VIEWS, best_classes, flattened, selected
+from streameval.core.help import unknown_keyword
+from streameval.core.inbox import LARGEST_BATCH, LARGEST_MATRIX
+from streameval.core.plan import Batch
+from streameval.core.state import Tally
+from streameval.inputs.plain import VIEWS
 from streameval.inputs.rows import Field
-from streameval.interrupts import held
 from streameval.jit import DTYPES
 
 R = TypeVar("R")
+NO_TAGS: Mapping[str, Any] = MappingProxyType({})
+_MISSING: Any = object()  # so that a call with another library's keywords gets as far as our own error
 
 
 class Engine(Accumulator[R]):
     """An accumulator whose state is a tally of statistics: a lone metric, or a set."""
 
-    _state: Tally
-    _inbox: Inbox | None
+    #: Whether `update` takes truth and prediction, as the members of a set must.
+    paired = True
 
-    def update(self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None) -> None:
+    def update(
+        self,
+        y_true: Data = _MISSING,
+        y_pred: Data = _MISSING,
+        *,
+        sample_weight: Data = None,
+        mask: Data = None,
+        **unknown: Never,
+    ) -> None:
         """Add a batch, or one row: all of it, or on an error none.
 
         Truth comes first, as in scikit-learn. `mask` is true for the rows to keep; the others are not validated.
         """
+        if unknown or y_pred is _MISSING:
+            raise self._misuse(unknown)
         if TRACER in modules and tracing():
             call_untraced(Engine.update, self, y_true, y_pred, sample_weight=sample_weight, mask=mask)
             return
-        if self._direct:
-            # The short way. A small batch costs what these lines cost, so they call as little as they can.
-            truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
-            pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
-            weight, inbox = sample_weight, self._inbox
-            if weight is not None and type(weight) is not ndarray:
-                weight = VIEWS[type(weight)](weight)
-            if (
-                inbox is not None
-                and mask is None
-                and truth.dtype is inbox.truth_dtype
-                and pred.dtype is inbox.pred_dtype
-                and truth.strides == inbox.truth_strides
-                and pred.strides == inbox.pred_strides
-                and (
-                    inbox.weight_dtype is None
-                    if weight is None
-                    else weight.dtype is inbox.weight_dtype and weight.strides == inbox.weight_strides
-                )
-                and inbox.append(truth, pred, weight, inbox.buffer) > 0
-            ):
+        truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
+        pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
+        weight = sample_weight if sample_weight is None else VIEWS[type(sample_weight)](sample_weight)
+
+        # 1. Small plain batches wait in the inbox. One that is like the last costs just these lines.
+        inbox = self._inbox
+        if inbox is not None and mask is None and (truth.dtype, pred.dtype, truth.strides, pred.strides) == inbox.layout:
+            alike = inbox.weight_layout == (None if weight is None else (weight.dtype, weight.strides))
+            if alike and inbox.append(truth, pred, weight, inbox.buffer) > 0:
                 return
-            if weight is None and mask is None:
-                if self._add_plain(truth, pred, None):
-                    return
-            else:
-                labels = pred if pred.size <= LARGEST_MATRIX else self._labels(truth, pred)
-                plain = truth.ndim == labels.ndim == 1 or self._is_small_matrix(truth, labels)
-                if plain and (rows := selected(truth, labels, weight, mask)) and self._add_plain(*rows):
-                    return
-            if pred.size > LARGEST_BATCH and pred.dtype in DTYPES:
-                y_pred = pred  # converting it may have been work
-        self._take(self._plan.read(y_true, y_pred, sample_weight, mask, ()))
+        # 2. Other plain batches go straight to the statistics.
+        arrays = self.plan.simplified(truth, pred, weight, mask, LARGEST_MATRIX)
+        if arrays and (self.gather(*arrays, NO_TAGS) or self._add_plain(*arrays)):
+            return
+        # 3. All else goes through the readers.
+        converted = pred.size > LARGEST_BATCH and pred.dtype in DTYPES
+        self._take(self.plan.read_fully(y_true, pred if converted else y_pred, sample_weight, mask, NO_TAGS))
+
+    def read_batch(
+        self,
+        y_true: Data,
+        y_pred: Data,
+        *,
+        sample_weight: Data = None,
+        mask: Data = None,
+        tags: Mapping[str, Field] = NO_TAGS,
+        fully: bool = False,
+    ) -> Batch:
+        return (self.plan.read_fully if fully else self.plan.read)(y_true, y_pred, sample_weight, mask, tags)
+
+    def plain_tags(self, columns: dict[str, Any]) -> dict[str, Any] | None:
+        return {} if self.paired else None
+
+    def new_state(self) -> Tally:
+        return Tally(self.plan)
+
+    @abstractmethod
+    def evaluate_slots(self, state: Tally) -> Any: ...
 
     def _add_plain(self, truth: Array, pred: Array, weight: Array | None) -> bool:
-        """Take valid vectors, or valid small matrices, and say whether these were."""
-        if truth.ndim == pred.ndim == 1:
-            truth, pred = truth.ravel(), pred.ravel()
-        elif self._is_small_matrix(truth, pred):
-            truth, pred = ascontiguousarray(truth), ascontiguousarray(pred)
-            with self._lock:
-                return self._gather(truth, pred, weight)
-        elif (rule := self._plan.matrices) is not None and truth.shape[1:] == (rule.width,):  # perhaps one-hot
-            return False
-        else:
-            truth, pred = flattened(truth, self._labels(truth, pred), self._plan.flattens)
-        if self._plan.limits is None or len(truth) != len(pred):
-            return False
         with self._lock:
-            if len(truth) <= LARGEST_BATCH and self._gather(truth, pred, weight):
-                return True
-            return self._commit(self._current().try_direct, truth, pred, weight)  # type: ignore[no-any-return]
+            return pred.ndim == 1 and self._owner is None and self._commit(self._current().add_plain, truth, pred, weight)
 
-    def _is_small_matrix(self, truth: Array, pred: Array) -> bool:
-        rule = self._plan.matrices
-        return rule is not None and pred.size <= LARGEST_MATRIX and rule.fit(truth, pred)
-
-    def _labels(self, truth: Array, pred: Array) -> Array:
-        """Statistics that take both vectors and matrices want no more of class scores than each row's best class."""
-        rule = self._plan.matrices
-        usable = rule is not None and self._plan.limits is not None and rule.fit(truth, pred)
-        return best_classes(pred) if usable else pred
-
-    def _gather(self, truth: Array, pred: Array, weight: Array | None) -> bool:
-        """Put valid rows in the inbox, or failing that in an empty one that suits them. A lone batch earns none."""
-        inbox = self._inbox
-        suits = inbox is not None and inbox.suits(truth, pred, weight)
-        if inbox is not None and suits and inbox.append(truth, pred, weight, inbox.buffer) > 0:
-            return True
-        state = self._current()
-        if not len(truth) or not self._count(state) or truth.dtype not in DTYPES or pred.dtype not in DTYPES:
-            return False
-        if inbox is None or not (suits and inbox.full_grown):
-            inbox = Inbox(truth, pred, weight, self._plan, inbox)
-            self._commit(self._replace_inbox, inbox)
-        return bool(inbox.append(truth, pred, weight, inbox.buffer) > 0)
-
-    def _replace_inbox(self, new: Inbox | None) -> None:
-        if self._inbox is not None:
-            self._inbox.drain(self._state, reopen=False)
-        self._inbox = new
-
-    def _break(self, error: BaseException) -> None:
-        super()._break(error)
-        self._inbox = None
-
-    def _current(self) -> Any:
-        owner: Any = self._owner or self
-        if owner._inbox is not None and owner._inbox.has_rows():
-            owner._commit(owner._inbox.drain, owner._state)
-        return owner._state
-
-    def _adopt(self, other: Self) -> None:
-        with self._lock, held:
-            self._commit(self._replace_inbox, None)
-            super()._adopt(other)
-
-    def _start(self, state: State) -> None:
-        super()._start(state)
-        self._direct, self._inbox = self._plan.limits is not None or self._plan.matrices is not None, None
-
-    def _read(
-        self, y_true: Data, y_pred: Data, *, sample_weight: Data = None, mask: Data = None, tags: Sequence[Field] = ()
-    ) -> Batch:
-        return self._plan.read(y_true, y_pred, sample_weight, mask, tags)
-
-    def _blank(self) -> Tally:
-        return Tally(self._plan)
+    def _misuse(self, keywords: Mapping[str, Any]) -> Exception:
+        call, known = f"{type(self).__name__}.update", ("y_true", "y_pred", "sample_weight", "mask")
+        return unknown_keyword(call, next(iter(keywords)), known) if keywords else TypeError(f"{call}() needs y_true and y_pred.")

@@ -33,10 +33,10 @@ def defaults(cls: Any) -> dict[str, Any]:
 
 
 def record(instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The options of a new instance. An attribute of the same name, or an entry in `_tidied`, wins."""
+    """The options of a new instance. An attribute of the same name, or an entry in `tidied_options`, wins."""
     usual = defaults(instance.__class__)
     given = dict(zip(usual, args, strict=False)) | kwargs
-    attributes = vars(instance) | getattr(instance, "_tidied", {})
+    attributes = vars(instance) | getattr(instance, "tidied_options", {})
     return {name: attributes.get(name, value) for name, value in (usual | given).items()}
 
 
@@ -55,22 +55,26 @@ def show(value: Any) -> str:
         return f"<array {value.shape}>"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {show(item)}" for key, item in value.items()) + "}"
-    return value._describe() if hasattr(value, "_describe") else _short.repr(value)
+    return value.describe() if hasattr(value, "given_options") else _short.repr(value)
+
+
+def _are_accumulators(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(hasattr(item, "given_options") for item in value.values())
 
 
 def difference(first: Any, second: Any) -> str | None:
     """The first way in which two accumulators' classes or options differ, in words."""
     if type(first) is not type(second):
         return f"one is {type(first).__name__} and the other is {type(second).__name__}"
-    if first._options is second._options:
+    if first.given_options is second.given_options:
         return None
-    for name in first._options | second._options:
-        mine, theirs = first._options.get(name), second._options.get(name)
-        if name == "clock":  # it belongs to the process, not to the state
+    for name in first.given_options | second.given_options:
+        mine, theirs = first.given_options.get(name), second.given_options.get(name)
+        if name in first.local_options:
             continue
-        if hasattr(mine, "_options"):
+        if hasattr(mine, "given_options"):
             found = difference(mine, theirs)
-        elif isinstance(mine, Mapping) and list(mine) == list(theirs) and name == "metrics":
+        elif _are_accumulators(mine) and _are_accumulators(theirs) and list(mine) == list(theirs):
             found = next((f"in {key!r}, {text}" for key in mine if (text := difference(mine[key], theirs[key]))), None)
         elif not same(mine, theirs):
             arrays = isinstance(mine, np.ndarray) and isinstance(theirs, np.ndarray)

@@ -28,7 +28,7 @@ class Reader:
     def __init__(self, sources: Sequence[Source], names: Sequence[str], settings: Settings) -> None:
         self._sources, self._names, self._settings = sources, names, settings
         self.notes: list[str] = []
-        self._tables = self._open_each()
+        self.tables = self._open_each()
         self._current: Opened | None = None
         self._bytes_before = 0
         self._orders: dict[str, str | None] = {}
@@ -38,7 +38,7 @@ class Reader:
         while self._current is None or not self._current.table.sample[0]:
             if self._current is not None:
                 self._must_be_empty(self._current)
-            self._current = next(self._tables, None)
+            self._current = next(self.tables, None)
             if self._current is None:
                 break
         return self._current
@@ -60,7 +60,7 @@ class Reader:
                     progress(rows, done / total if total else None)
 
     def close(self) -> None:
-        self._tables.close()
+        self.tables.close()
 
     def _open_each(self) -> Generator[Opened, None, None]:
         for source in self._sources:
@@ -79,13 +79,13 @@ class Reader:
                 raise fault.located(opened.source.name, opened.table.first_row + fault.index) from None
 
     def _jobs(self, kinds: Mapping[str, Kind]) -> Iterator[Callable[[], tuple[Opened, float, Block | Fault]]]:
-        opened = self._current or next(self._tables, None)
+        opened = self._current or next(self.tables, None)
         while opened is not None:
             forms = {name: self._time_form(opened.table, name) for name, kind in kinds.items() if kind == "time"}
             for job in opened.table.jobs(list(kinds.values())):
                 done = self._bytes_before + opened.bytes_done()
                 yield functools.partial(self._run, job, opened, done, kinds, forms)
-            opened = next(self._tables, None)
+            opened = next(self.tables, None)
 
     def _run(
         self, job: Callable[[], Raw], opened: Opened, done: float, kinds: Mapping[str, Kind], forms: Mapping[str, Any]

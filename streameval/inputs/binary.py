@@ -1,6 +1,7 @@
 """Readers for binary and multilabel tasks, where each prediction is one label's score."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,11 +11,12 @@ from streameval.aliases import Array, Data
 from streameval.errors import InputError
 from streameval.inputs import names, probabilities
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import ANY, FINITE, PROBABILITY, ZERO_OR_ONE, Domain, Matrices
+from streameval.inputs.domains import ANY, FINITE, PROBABILITY, ZERO_OR_ONE, Domain
 from streameval.inputs.labels import Task
 from streameval.inputs.one_hot import refuse_one_hot
+from streameval.inputs.plain import Plain
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
-from streameval.inputs.thresholds import cut
+from streameval.inputs.thresholds import cut, sigmoid
 
 SWAPPED = ". The arguments may be swapped: the order is update(y_true, y_pred), truth first"
 IGNORED = 2  # stands in multilabel truth for a label that is ignored
@@ -48,10 +50,29 @@ class Binary(Reader):
         raw = self.wants == "score" or task.from_logits or task.predictions == "scores" or not 0 <= self.threshold <= 1
         return ANY if raw else PROBABILITY
 
-    def direct(self) -> tuple[Domain, Domain] | None:
+    def plain(self) -> list[Plain]:
         task = self.task
-        plain = task.kind == "binary" and not task.named and task.ignored_class is None and task.predictions != "labels"
-        return (ZERO_OR_ONE, self.domain) if plain and 0 <= self.threshold <= 1 else None
+        plain = not task.named and task.ignored_class is None and task.predictions != "labels"
+        return [Plain(truth=ZERO_OR_ONE, pred=self.domain)] * (plain and 0 <= self.threshold <= 1)
+
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        numbers = rng.integers(2, size=self._shape(rows))
+        logits = np.round(rng.normal(size=numbers.shape) + numbers - 0.5, 2 if rows < 1000 else 9)  # few rows tie
+        labels = self.task.labels_of(numbers)
+        if self.task.predictions == "labels":
+            return labels, self.task.labels_of((logits > 0).astype(int))
+        return labels, logits if self.task.from_logits else sigmoid(logits)
+
+    def labels(self) -> Sequence[Any]:
+        return self.task.numbering.labels
+
+    def stand_in(self, name: str, rows: int) -> Column:
+        if name == "y_true" or self.task.predictions == "labels":
+            return self.task.stand_in(name, self._shape(rows))
+        return Column(name, np.full(self._shape(rows), 0.4321))  # which is no label
+
+    def _shape(self, rows: int) -> Shape:
+        return (rows, len(self.task.classes)) if self.task.kind == "multilabel" else (rows,)
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         truth, pred = to_column(y_true, "y_true"), to_column(y_pred, "y_pred")
@@ -91,7 +112,7 @@ class Binary(Reader):
         fields = [labels, field]
         if not self.task.from_logits:
             sums = np.where(np.isnan(scores.values), np.nan, probabilities.add_up(pairs))
-            fields.append(Field(pred, sums, Domain(1, 1), probabilities.NEEDED_IN_ROWS, field.show))
+            fields.insert(1, Field(pred, sums, Domain(1, 1), probabilities.NEEDED_IN_ROWS, field.show))
 
         def settle(kept: Array | None) -> None:
             if self.task.from_logits:
@@ -158,8 +179,7 @@ class Binary(Reader):
         if labels:
             field = task.field(column, ". Scores must be floats" if task.named and dtype.kind != "f" else "")
             if self.wants == "decision":
-                decisions = ~(field.values <= cut(self.threshold, False, np.dtype(bool)))
-                field.values = _keep_bad(field.values, field.domain, decisions)
+                field.result = ~(field.values <= cut(self.threshold, False, np.dtype(bool)))
             elif self.wants == "probability" and task.from_logits:
                 raise InputError("y_pred holds labels, but from_logits=True needs floats.")
             return field
@@ -175,24 +195,16 @@ class Binary(Reader):
         exact = dtype.kind == "f" and dtype.itemsize > 8 and column.missing is None
         decisions = ~((column.values.ravel() if exact else values) <= limit)
         advice += '; if they are raw scores on the scale of the threshold, predictions="scores"'
-        return Field(column, _keep_bad(valid, domain, decisions), domain, advice)
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        return values[0], values[1].astype(bool, copy=False) if self.wants == "decision" else values[1]
-
-
-def _keep_bad(values: Array, domain: Domain, decisions: Array) -> Array:
-    """The decisions, but with values outside the domain left standing, for `Reader.read` to find."""
-    return decisions if domain.holds(values) else np.where(domain.outside(values), values, decisions)
+        return Field(column, valid, domain, advice, result=decisions)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Multilabel(Binary):
     """The same as (rows, labels) arrays. Truth is uint8, with `IGNORED` where it was `ignore_index`."""
 
-    def matrices(self) -> Matrices | None:
+    def plain(self) -> list[Plain]:
         plain = self.task.class_axis in (None, 1, -1) and self.task.predictions != "labels"
-        return Matrices(len(self.task.classes), True, ZERO_OR_ONE, self.domain) if plain else None
+        return [Plain(truth=ZERO_OR_ONE, pred=self.domain, width=len(self.task.classes), wide_truth=True)] * plain
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         truth = to_column(y_true, "y_true")
@@ -220,7 +232,8 @@ class Multilabel(Binary):
             dropped = np.asarray(skipped.reshape(-1, width).all(axis=1))
         for field in fields:
             field.values = field.values.reshape(-1, width)
-        return Layout(shape[:axis] + shape[axis + 1 :], fields, dropped, names.form(truth, pred))
+            field.result = None if field.result is None else field.result.reshape(-1, width)
+        return Layout(shape[:axis] + shape[axis + 1 :], fields, dropped, names.batch_kind(truth, pred))
 
     def finish(self, *values: Array) -> tuple[Array, Array]:
         truth, pred = super().finish(*values)

@@ -4,7 +4,6 @@
 a few values per row cross to the host.
 """
 
-import functools
 import math
 import sys
 from typing import Any
@@ -13,8 +12,11 @@ import numpy as np
 
 from streameval import numerics
 from streameval.aliases import Array, Data, FloatArray
+from streameval.locks import once
 from streameval.inputs import argmax
 from streameval.inputs.containers import Column, library_of, to_column
+from streameval.inputs.domains import ANY
+from streameval.inputs.plain import NOT_PLAIN
 from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import COLUMN, copy_column
 
@@ -38,7 +40,7 @@ class ClassScores:
         if self._blocks.shape[2] == 1:
             self._rows = self._blocks[:, :, 0]
 
-    @functools.cached_property
+    @once
     def _rows(self) -> Any:
         return np.ascontiguousarray(self._blocks.swapaxes(1, 2)).reshape(-1, self._blocks.shape[1])
 
@@ -49,6 +51,7 @@ class ClassScores:
     def rows(self, positions: Array) -> Array:
         return self._host(self._rows[positions]).reshape(len(positions), self._rows.shape[1])
 
+    @once
     def best(self) -> tuple[Array, Array]:
         """The first class with the highest score, and that score; it is NaN if any of the row's is."""
         blocks, classes, run = self._blocks.shape
@@ -73,16 +76,17 @@ class ClassScores:
         _top_k_credit[rows.dtype,](rows, self.at(classes), k, *work, out)
         return out
 
+    @once
     def probability_sums(self) -> tuple[Array, Array]:
         """The sum of the row and of its squares. The first is infinite if a value is outside [0, 1]."""
         out = np.empty((2, len(self._rows)))
         _probability_sums[self._rows.dtype,](self._rows, out)
         return out[0], out[1]
 
-    def exponential_sums(self, top: Array) -> tuple[Array, Array]:
-        """The sums of exp(score - top) and of its square."""
-        out = np.empty((2, len(top)))
-        _exponential_sums[top.dtype,](self._rows, top, out)
+    def exponential_sums(self) -> tuple[Array, Array]:
+        """The sums of exp(score - the row's highest) and of its square."""
+        out = np.empty((2, len(self._rows)))
+        _exponential_sums[self._rows.dtype,](self._rows, self.best[1], out)
         return out[0], out[1]
 
     def _host(self, values: Any) -> Array:
@@ -103,6 +107,7 @@ class DeviceScores(ClassScores):
     def matrix(self) -> Array:
         return self._host(self._rows).reshape(self._rows.shape)
 
+    @once
     def best(self) -> tuple[Array, Array]:
         return self._host(self._rows.argmax(axis=1)), self._host(self._xp.amax(self._rows, axis=1))
 
@@ -114,13 +119,14 @@ class DeviceScores(ClassScores):
         above, equal, missing = (self._host(flags.sum(axis=1)) for flags in (rows > own, rows == own, rows != rows))
         return np.where(missing > 0, np.nan, _credit(k, above, equal))
 
+    @once
     def probability_sums(self) -> tuple[Array, Array]:
         rows = self._rows
         sums, squares = self._sums(self._xp.where((rows < 0) | (rows > 1), math.inf, rows))
         return sums, squares
 
-    def exponential_sums(self, top: Array) -> tuple[Array, Array]:
-        return self._sums(self._xp.exp(self._rows - self._beside(top)))
+    def exponential_sums(self) -> tuple[Array, Array]:
+        return self._sums(self._xp.exp(self._rows - self._beside(self.best[1])))
 
     def _sums(self, values: Any) -> tuple[Array, Array]:
         return self._host(values.sum(axis=1)).astype(np.float64), self._host((values * values).sum(axis=1))
@@ -130,6 +136,12 @@ class DeviceScores(ClassScores):
 
     def _host(self, values: Any) -> Array:
         return to_column(values, "y_pred").numbers()
+
+
+def best_classes(scores: Array) -> Array:
+    """The class with the highest score in each row, unless a score is missing."""
+    winners, top = ClassScores(Column("y_pred", scores), 1).best
+    return winners if ANY.holds(top) else NOT_PLAIN
 
 
 def log_odds(logits: Array, winners: Array) -> FloatArray:

@@ -2,32 +2,47 @@
 
 import datetime
 import numbers
+import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from streameval.aliases import Array, Data
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, at_fixed_offset, library_of, to_column
-from streameval.inputs.domains import NOT_NEGATIVE
+from streameval.inputs.domains import ANY, NOT_NEGATIVE
 from streameval.inputs.rows import Field, either, squeezed
+from streameval.inputs.texts import Texts
 
 _NOT_A_KEY = object()
+_POLARS_TEXT = ("String", "Categorical", "Enum")
+
+#: What the codes of a group tag stand for. None where they are whole numbers that are the keys themselves.
+Source: TypeAlias = Texts | list[Any] | None
+
+_ADVICE = "Group keys are strings, whole numbers (as floats, below 2**53) or dates"
 
 
-def group_field(data: Data) -> tuple[Field, Sequence[Any]]:
-    """The codes, and their keys. Several columns give tuples as keys."""
-    parts = [to_column(part, "group") for part in _columns(data)]
+def group_field(data: Data) -> Field:
+    """Each row's group, as a code into the field's `keys`. Several columns give tuples as keys."""
+    if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind == "i":
+        return Field(Column("group", data), np.ascontiguousarray(data, np.int64), ANY, _ADVICE)
+    columns = _columns(data)
+    if len(columns) == 1 and (field := _text_field(columns[0])) is not None:
+        return field
+    parts = [to_column(part, "group") for part in columns]
     if (
         any(len(squeezed(part.values.shape)) > 1 for part in parts)
         or len({p.values.size for p in parts if p.values.ndim}) > 1
     ):
         raise InputError(f"group has shapes {[part.values.shape for part in parts]}. Give each column one key per row.")
-    shape = max((part.values.shape for part in parts), key=len)
-    codes, keys = _encode(parts[0])
+    first, shape = parts[0], max((part.values.shape for part in parts), key=len)
+    if len(parts) == 1 and first.categories is None and first.missing is None and first.values.dtype.kind == "i":
+        return Field(first, first.values.astype(np.int64).ravel(), ANY, _ADVICE)
+    codes, keys = _encode(first)
     if len(parts) > 1:
         keys = [(key,) for key in keys]
     for part in parts[1:]:
@@ -49,9 +64,37 @@ def group_field(data: Data) -> tuple[Field, Sequence[Any]]:
     def show(row: int) -> str:
         return ", ".join(part.show(row % part.values.size) for part in parts)
 
-    return Field(
-        column, values, NOT_NEGATIVE, "Group keys are strings, whole numbers (as floats, below 2**53) or dates", show
-    ), keys
+    return Field(column, values, NOT_NEGATIVE, _ADVICE, show, keys=list(keys))
+
+
+def keys_at(source: Source, codes: Array) -> list[Any]:
+    if source is None:
+        return codes.tolist()  # type: ignore[no-any-return]
+    return source.strings(codes) if isinstance(source, Texts) else [source[code] for code in codes.tolist()]
+
+
+def _text_field(data: Data) -> Field | None:
+    """For a column of text that Arrow holds, or can, with no nulls. None of its strings becomes a Python object."""
+    library, codes = library_of(type(data)), None
+    if library == "polars" and "pyarrow" in sys.modules and type(getattr(data, "dtype", None)).__name__ in _POLARS_TEXT:
+        data = data.cast(sys.modules["polars"].String).to_arrow()
+    elif library == "pandas":
+        data = getattr(data, "array", data)
+        if hasattr(data, "categories") and data.codes.min(initial=0) >= 0:
+            data, codes = data.categories.array, data.codes
+        if not hasattr(data, "__arrow_array__") or getattr(data.dtype, "storage", "") != "pyarrow":
+            return None
+        data = data.__arrow_array__()
+    elif library != "pyarrow" or not hasattr(data, "null_count"):
+        return None
+    if hasattr(data, "chunks"):
+        data = data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
+    if hasattr(data, "indices") and not data.null_count:
+        data, codes = data.dictionary, data.indices.to_numpy()
+    if data.null_count or (texts := Texts.from_arrow(data, codes is not None)) is None:
+        return None
+    codes = np.arange(len(texts)) if codes is None else codes.astype(np.int64)
+    return Field(Column("group", codes), codes, ANY, _ADVICE, keys=texts)
 
 
 def _columns(data: Data) -> Sequence[Data]:
@@ -71,13 +114,7 @@ def _columns(data: Data) -> Sequence[Data]:
             raise InputError("group is a list of lists. Give a tuple of columns, or a list of one tuple per row.")
         return data
     if library in ("pandas", "polars", "pyarrow") and hasattr(data, "columns"):
-        return (
-            [column for _, column in data.items()]
-            if library == "pandas"
-            else data.get_columns()
-            if library == "polars"
-            else data.columns
-        )
+        return data.columns if library == "pyarrow" else [c for _, c in data.items()] if library == "pandas" else [*data]
     return list(data.T) if library in ("numpy", "torch") and data.ndim == 2 else [data]
 
 

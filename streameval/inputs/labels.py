@@ -101,6 +101,14 @@ class Task:
         numbering = self.numbering
         return Field(column, numbering.encode(column), numbering.domain, self._advice + hint)
 
+    def labels_of(self, numbers: Array) -> Array:
+        labels = self.numbering.labels
+        return numbers if isinstance(labels, range) else np.array(labels, object)[numbers]
+
+    def stand_in(self, name: str, shape: tuple[int, ...]) -> Column:
+        """A column of one label that is not ignored."""
+        return Column(name, np.zeros(shape, int), categories=[self.numbering.labels[int(self.ignored_class == 0)]])
+
     @functools.cached_property
     def _advice(self) -> str:
         if self.kind == "multilabel":

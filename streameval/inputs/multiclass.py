@@ -1,9 +1,9 @@
-"""The reader for multiclass tasks. It reduces each row of class scores to what its statistic wants."""
+"""The reader for multiclass tasks. It checks each row of class scores, and keeps a metric's summary of it."""
 
 import functools
-import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,56 +11,66 @@ from streameval.aliases import Array, Data
 from streameval.errors import InputError
 from streameval.inputs import names, probabilities
 from streameval.inputs.binary import SWAPPED, class_axis, swap_hint
-from streameval.inputs.class_scores import ClassScores, DeviceScores, log_odds, on_accelerator
+from streameval.inputs.class_scores import ClassScores, DeviceScores, best_classes, on_accelerator
 from streameval.inputs.containers import Column, library_of, pandas_names, to_column
-from streameval.inputs.domains import ANY, FINITE, PROBABILITY, Domain, Matrices
+from streameval.inputs.domains import ANY, FINITE, PROBABILITY, Domain
 from streameval.inputs.labels import Task
 from streameval.inputs.one_hot import refuse_one_hot
+from streameval.inputs.plain import Plain
 from streameval.inputs.probabilities import SUM_TOLERANCE
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
-EPSILON = sys.float_info.epsilon
-
 _SCORES_NEEDED = "this metric needs one score per class. For labels, use multiclass_metrics(..., scores=False)"
 
-Wants = Literal["label", "top_k", "log_loss", "brier", "confidence", "scores"]
+#: From the scores, each row's class, and whether the scores are logits: a statistic's truth and prediction.
+Summary = Callable[[ClassScores, Array, bool], tuple[Array, Array]]
+Wants = Literal["order", "scores", "probabilities"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Multiclass(Reader):
-    """Truth as class numbers, beside one of these.
+    """Truth as class numbers beside the predicted class, or else what `summary` makes of the scores.
 
-    "label": the predicted class. "top_k": the row's credit. "log_loss" and "brier": the row's loss. "confidence": the
-    highest probability, with truth replaced by whether its class is right. "scores": a (rows, classes) array of
-    probabilities, or of log-odds if the scores are logits.
+    That may want only their "order", and then gives NaN where one is missing; or "scores" from 0 to 1, as independent
+    sigmoids give; or "probabilities" that add up to 1. Declared logits do for all three.
     """
 
     task: Task
-    wants: Wants
-    k: int = 1
+    wants: Wants = "order"
+    summary: Summary | None = None
 
-    @property
-    def _needs_probabilities(self) -> bool:
-        """The others only rank a row's scores, which a softmax does not change."""
-        return self.wants not in ("label", "top_k")
+    def plain(self) -> list[Plain]:
+        task, labels = self.task, self.task.numbering.domain
+        if not task.numbering.identity:
+            return []
+        forms = [Plain(truth=labels, pred=labels)] * (self.summary is None and task.ignored_class is None)
+        if task.class_axis not in (None, 1, -1):
+            return forms
+        form = functools.partial(Plain, truth=labels, width=len(task.classes))
+        if self.wants == "order":
+            return [*forms, form(pred=FINITE, to_vector=best_classes if forms else None)]
+        adds_up = SUM_TOLERANCE / 2 * (self.wants == "probabilities")  # clear of the limit, whatever the rounding
+        return [form(pred=FINITE, logits=True) if task.from_logits else form(pred=PROBABILITY, adds_up=adds_up)]
+
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        numbers = rng.integers(len(self.task.classes), size=rows)
+        logits = rng.normal(size=(rows, len(self.task.classes)))
+        logits[np.arange(rows), numbers] += 1
+        scores = logits if self.task.from_logits else np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+        return self.task.labels_of(numbers), scores
+
+    def labels(self) -> Sequence[Any]:
+        return self.task.numbering.labels
+
+    def stand_in(self, name: str, rows: int) -> Column:
+        classes = len(self.task.classes)
+        if name == "y_true" or self.summary is None:
+            return self.task.stand_in(name, (rows,))
+        return Column(name, np.full((rows, classes), 0.0 if self.task.from_logits else 1 / classes))
 
     def arranged(self, pred: Column) -> Column:
         order = pred.names and names.order_of(pred.names, self.task.classes)
         return names.reordered(pred, order) if order else pred
-
-    def direct(self) -> tuple[Domain, Domain] | None:
-        numbering = self.task.numbering
-        plain = self.wants == "label" and numbering.identity and self.task.ignored_class is None
-        return (numbering.domain, numbering.domain) if plain else None
-
-    def matrices(self) -> Matrices | None:
-        task = self.task
-        if not task.numbering.identity or task.class_axis not in (None, 1, -1):
-            return None
-        if task.from_logits or not self._needs_probabilities:
-            return Matrices(len(task.classes), False, task.numbering.domain, FINITE, logits=self._needs_probabilities)
-        adds_up = 0.0 if self.wants == "scores" else SUM_TOLERANCE / 2  # clear of the limit, whatever the rounding
-        return Matrices(len(task.classes), False, task.numbering.domain, PROBABILITY, adds_up)
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         task, truth = self.task, to_column(y_true, "y_true")
@@ -76,7 +86,7 @@ class Multiclass(Reader):
         if pair_up(shape, given):
             axes = [axis for axis in range(1, len(shape)) if shape[axis] == len(task.classes)]
             one_hot = functools.partial(refuse_one_hot, truth.values, pred.values, axes=axes, advice="")
-            if self.wants == "label":
+            if self.summary is None:
                 hint = ", or give one score per class" if pred.values.dtype.kind == "f" else ""
                 fields = [labels, task.field(pred, hint)]
                 return Layout(shape, fields, either(dropped, hidden_rows(pred)), settle=one_hot)
@@ -90,20 +100,21 @@ class Multiclass(Reader):
         scores = DeviceScores(y_pred, axis) if remote else ClassScores(pred, axis)
         if pred.hidden is not None:
             dropped = either(dropped, pred.hidden.any(axis=axis).ravel())
-        if self.wants == "label":
-            winners, top = scores.best()
-            fields = [self._field(scores, pred, winners if ANY.holds(top) else np.where(top != top, np.nan, winners))]
+        field = Field(pred, np.empty(0), ANY, "", lambda row: self._describe(scores.rows(np.array([row]))[0]))
+        if self.summary is None:
+            field.result, field.values = scores.best
         else:
-            with np.errstate(all="ignore"):  # bad rows become NaN or infinite, for `read` to find
-                fields = self._reduce(scores, labels, pred)
+            with np.errstate(all="ignore"):  # bad rows become NaN or infinite, and are never taken
+                labels.result, field.result = self.summary(scores, _indices(labels), task.from_logits)
+            self._check(field, scores)
 
         def settle(kept: Array | None) -> None:
-            if task.from_logits and self._needs_probabilities:
+            if task.from_logits and self.wants != "order":
                 first = np.arange(min(len(labels.values), 64)) if kept is None else kept[:64]
-                if not (abs(fields[0].values[first] - 0.5) > 0.52).any():  # no highest score rules it out
+                if not (abs(field.values[first] - 0.5) > 0.52).any():  # no highest score rules it out
                     probabilities.refuse_as_logits(scores.rows(first))
 
-        return Layout(given[:axis] + given[axis + 1 :], [labels, *fields], dropped, settle=settle)
+        return Layout(given[:axis] + given[axis + 1 :], [labels, field], dropped, settle=settle)
 
     def _axis(self, shape: Shape, given: Shape) -> int:
         if len(shape) == 1 and given == (*shape, len(self.task.classes)) and self.task.class_axis is None:
@@ -116,51 +127,22 @@ class Multiclass(Reader):
             raise InputError(f"{shapes}. Give one label, or one row of class scores, for each truth.")
         return class_axis(self.task, given, fitting, shapes)
 
-    def _field(self, scores: ClassScores, pred: Column, values: Array, domain: Domain = ANY, advice: str = "") -> Field:
-        return Field(pred, values, domain, advice, lambda row: self._describe(scores.rows(np.array([row]))[0]))
-
-    def _reduce(self, scores: ClassScores, labels: Field, pred: Column) -> list[Field]:
-        logits, field = self.task.from_logits, functools.partial(self._field, scores, pred)
-        if self.wants == "top_k":
-            return [field(scores.top_k_credit(_indices(labels), self.k), ANY)]
-
-        # `total` is what a row's probabilities, or exponentials, add up to. It stands for the row in validation.
-        if logits:
-            winners, top = scores.best()
-            total, squares = (np.ones(len(top)),) * 2 if self.wants == "scores" else scores.exponential_sums(top)
-            check = field(top, FINITE, "Logits must be below infinity, and one in each row above minus infinity")
+    def _check(self, field: Field, scores: ClassScores) -> None:
+        """Give the field one value that stands for each row in validation."""
+        if self.wants == "order":
+            field.values = np.asarray(field.result)
+        elif self.task.from_logits:
+            field.values, field.domain = scores.best[1], FINITE
+            field.advice = "Logits must be below infinity, and one in each row above minus infinity"
         else:
-            total, squares = scores.probability_sums()
-            if self.wants == "scores":  # independent sigmoids rank classes as well as a softmax does
-                check = field(total, FINITE, probabilities.NEEDED)
-            else:
-                check = field(total, Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE), probabilities.NEEDED_IN_ROWS)
-            doubtful: Any = (
-                [] if check.domain.holds(total) else np.flatnonzero(check.domain.outside(total) & (total == total))
-            )
-            if len(doubtful):  # perhaps by rounding alone
-                rows = probabilities.clipped(scores.rows(doubtful))
+            field.values = total = scores.probability_sums[0]
+            field.domain, field.advice = FINITE, probabilities.NEEDED
+            if self.wants == "probabilities":
+                field.domain, field.advice = Domain(1 - SUM_TOLERANCE, 1 + SUM_TOLERANCE), probabilities.NEEDED_IN_ROWS
+            if not field.domain.holds(total) and (doubtful := field.domain.outside(total) & (total == total)).any():
+                rows = probabilities.clipped(scores.rows(places := np.flatnonzero(doubtful)))  # perhaps by rounding
                 fine = ~PROBABILITY.outside(rows).any(axis=1) if self.wants == "scores" else probabilities.add_up(rows)
-                total[doubtful[fine]] = 1
-
-        if self.wants == "scores":
-            values = log_odds(scores.matrix(), winners) if logits else scores.matrix()
-        elif self.wants == "confidence":
-            if not logits:
-                winners, top = scores.best()
-            return [check, field(winners, ANY), field(1 / total if logits else np.minimum(top, 1), ANY)]
-        else:
-            own = scores.at(_indices(labels)).astype(np.float64)
-            if self.wants == "log_loss":
-                values = (top - own) + np.log(total) if logits else -np.log(np.clip(own, EPSILON, 1 - EPSILON))
-            elif logits:
-                values = np.maximum(squares / total**2 - 2 * np.exp(own - top) / total + 1, 0)
-            else:
-                values = np.maximum(squares - 2 * own + 1, 0)
-        if not check.domain.holds(check.values):  # the check alone decides between a missing value and a wrong one
-            values = values.copy()
-            values[check.domain.outside(check.values)] = 0
-        return [check, field(values, ANY)]
+                total[places[fine]] = 1
 
     def _describe(self, row: Array) -> str:
         if np.isnan(row).any():
@@ -169,9 +151,6 @@ class Multiclass(Reader):
             return f"a highest logit of {row.max()}"
         outside = (row < 0) | (row > 1)
         return str(row[np.argmax(outside)]) if outside.any() else f"probabilities that add up to {row.sum():.4g}"
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        return (values[0] == values[-2], values[-1]) if self.wants == "confidence" else (values[0], values[-1])
 
 
 def _indices(labels: Field) -> Array:

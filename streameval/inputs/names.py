@@ -25,7 +25,7 @@ def like(truth: Column, pred: Column) -> Column:
     return reordered(pred, order) if order else pred
 
 
-def form(truth: Column, pred: Column) -> str | None:
+def batch_kind(truth: Column, pred: Column) -> str | None:
     """The columns' order, which every batch of a stream must share: its state knows them by position alone."""
     found = truth.names or pred.names
     return f"the columns {', '.join(map(repr, found))}" if found else None

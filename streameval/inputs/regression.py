@@ -1,7 +1,8 @@
 """Readers for real-valued targets."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from streameval.aliases import Array, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs import names
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import ANY, FINITE, Domain, Matrices
+from streameval.inputs.domains import FINITE, Domain
+from streameval.inputs.plain import Plain
 from streameval.inputs.rows import Field, Layout, Reader, Shape, either, hidden_rows, pair_up
 
 _FINITE = "Values must be finite"
@@ -42,13 +44,16 @@ class Targets(Reader):
     domain: Domain = FINITE
     advice: str = _FINITE
 
-    flattens = True
+    def plain(self) -> list[Plain]:
+        domains: dict[str, Any] = {"truth": self.domain, "pred": self.domain}
+        return [Plain(**domains, width=self.outputs, wide_truth=True) if self.outputs else Plain(**domains, any_shape=True)]
 
-    def direct(self) -> tuple[Domain, Domain] | None:
-        return None if self.outputs else (self.domain, self.domain)
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        truth = rng.uniform(1, 9, (rows, self.outputs) if self.outputs else rows)
+        return truth, truth * rng.uniform(0.5, 1.6, truth.shape)
 
-    def matrices(self) -> Matrices | None:
-        return Matrices(self.outputs, True, self.domain, self.domain) if self.outputs else None
+    def stand_in(self, name: str, rows: int) -> Column:
+        return Column(name, np.zeros((rows, self.outputs) if self.outputs else rows))
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         truth = to_column(y_true, "y_true")
@@ -63,63 +68,37 @@ class Targets(Reader):
             shape = shape[:-1]
         values = [column.numbers().reshape(-1, width) if width > 1 else column.numbers() for column in columns]
         fields = [Field(column, array, self.domain, self.advice) for column, array in zip(columns, values, strict=True)]
-        return Layout(shape, fields, hidden_rows(*columns, width=width), names.form(*columns) if width > 1 else None)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Derived(Targets):
-    """Targets, with a function's value for each row in the place of the prediction."""
-
-    function: Callable[[FloatArray, FloatArray], Data]
-
-    def direct(self) -> None:
-        return None
-
-    def matrices(self) -> None:
-        return None
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        truth, pred = (array.astype(np.float64) for array in values)  # copies: the function may write to them
-        column = to_column(self.function(truth, pred), "the result of per_sample")
-        if column.values.shape != truth.shape:
-            raise InputError(f"per_sample returned shape {column.values.shape} for rows of shape {truth.shape}.")
-        result = column.numbers()
-        if not FINITE.holds(result):
-            first = int(np.argmax(FINITE.outside(result)))
-            given = f"y_true={values[0].flat[first]}, y_pred={values[1].flat[first]}"
-            raise InputError(f"per_sample returned {result[first]} for {given}. {_FINITE}.")
-        return (result.reshape(truth.shape),) * 2
+        return Layout(shape, fields, hidden_rows(*columns, width=width), names.batch_kind(*columns) if width > 1 else None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Values(Reader):
-    """One array, element by element."""
+    """One array, element by element. It stands as both truth and prediction."""
 
-    flattens = True
+    name: str = "values"
+    domain: Domain = FINITE
 
-    def direct(self) -> tuple[Domain, Domain]:
-        return FINITE, FINITE
+    def plain(self) -> list[Plain]:
+        return [Plain(truth=self.domain, pred=self.domain, any_shape=True)]
 
-    def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
-        column = to_column(y_true, "values")
-        return Layout(column.values.shape, [finite_field(column)], hidden_rows(column))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Unlabelled(Reader):
-    """One array of scores, each beside a truth of 0."""
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        return (rng.normal(3, 1, rows),)
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
-        column = to_column(y_true, "scores")
-        return Layout(column.values.shape, [Field(column, column.numbers(), ANY, "")], hidden_rows(column))
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        return np.zeros(len(values[0]), bool), values[0]
+        column = to_column(y_true, self.name)
+        return Layout(column.values.shape, [Field(column, column.numbers(), self.domain, _FINITE)], hidden_rows(column))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Reader):
     """Test points, each with one prediction per model. `y_true` is the pair (observed, noise-free or None)."""
+
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        clean = rng.normal(size=rows)
+        return clean + rng.normal(size=rows), clean[:, None] + rng.normal(0.3, 1, (rows, 4)), clean
+
+    def row_shapes(self) -> tuple[Shape, Shape]:
+        return self.read(([], None), [], None, None, {}).shapes()
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         targets = [to_column(y_true[0], "y_true")]
@@ -137,42 +116,23 @@ class Ensemble(Reader):
         if len(given) != 2 or given[0] != points or not given[1]:
             raise InputError(f"y_pred has shape {pred.values.shape}. Give (points, models), here ({points}, models).")
         fields = [*map(finite_field, targets), finite_field(pred, given[-1])]
-        form = f"{given[-1]} models {'with' if len(targets) == 2 else 'without'} y_clean" if points else None
-        return Layout((points,), fields, either(hidden_rows(*targets), hidden_rows(pred, width=given[-1])), form)
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        """Each point's squared error, variance, squared bias and noise, and 1 if the noise is known."""
-        observed, target = values[0].astype(np.float64), values[-2].astype(np.float64)
-        errors = values[-1] - target[:, None]
-        bias = errors.mean(axis=1)
-        errors -= bias[:, None]
-        variance = np.einsum("ij,ij->i", errors, errors) / errors.shape[1]
-        gap = target - observed
-        known = np.full(len(gap), len(values) - 2.0)
-        terms = np.stack([variance + (bias + gap) ** 2, variance, bias**2, gap**2, known], axis=1)
-        return terms, terms
+        kind = f"{given[-1]} models {'with' if len(targets) == 2 else 'without'} y_clean" if points else None
+        return Layout((points,), fields, either(hidden_rows(*targets), hidden_rows(pred, width=given[-1])), kind)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Curves(Reader):
     """Whole curves on fixed points, one or a stack. A row is a curve."""
 
     name: str
-    target: FloatArray
-    quadrature: FloatArray | None
+    points: Shape
 
-    def _identity(self) -> tuple[object, ...]:
-        return self.omit, self.target.tobytes(), None if self.quadrature is None else self.quadrature.tobytes()
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Curves) and self._identity() == other._identity())
-
-    def __hash__(self) -> int:
-        return hash(self.target.shape)
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        return (rng.normal(0.3, 1, (rows, *self.points)),)
 
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         column = to_column(y_true, self.name)
-        given, one = column.values.shape, self.target.shape
+        given, one, size = column.values.shape, self.points, math.prod(self.points)
         shape: Shape
         if given in (one, (*one, 1)):
             shape = (1,)
@@ -180,11 +140,4 @@ class Curves(Reader):
             shape = given[:1]
         else:
             raise InputError(f"{self.name} has shape {given}. Give shape {one}, or a stack of those along axis 0.")
-        return Layout(shape, [finite_field(column, self.target.size)], hidden_rows(column, width=self.target.size))
-
-    def finish(self, *values: Array) -> tuple[Array, Array]:
-        """Each curve's error at each point, followed, if there is a quadrature, by its integrated square."""
-        errors = values[0] - self.target.ravel()
-        if self.quadrature is not None:
-            errors = np.column_stack([errors, (errors * errors) @ self.quadrature.ravel()])
-        return errors, errors
+        return Layout(shape, [finite_field(column, size)], hidden_rows(column, width=size))

@@ -2,16 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from streameval.aliases import Array, BoolArray, Data, FloatArray
 from streameval.errors import InputError
 from streameval.inputs.containers import Column, to_column
-from streameval.inputs.domains import NOT_NEGATIVE, ZERO_OR_ONE, Domain, Matrices
+from streameval.inputs.domains import NOT_NEGATIVE, ZERO_OR_ONE, Domain
+from streameval.inputs.plain import Plain
 
 Shape = tuple[int, ...]
 
@@ -23,47 +24,25 @@ class Rows:
     truth: Array
     pred: Array
     weight: FloatArray | None
-    tags: tuple[Array, ...] = ()  # each row's time or group, outermost wrapper first
-    keys: Sequence[Any] = ()  # what the codes in a group tag stand for
+    tags: Mapping[str, Array]  # each row's "time" or "group"
+    keys: Any = None  # what the codes in the group tag stand for, unless they are the keys themselves
     omitted: int = 0
-    form: str | None = None  # what every batch of one stream must have in common, where options do not fix it
+    kind: str | None = None  # what every batch of one stream must have in common, where options do not fix it
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def map(self, change: Callable[[Array], Array]) -> "Rows":
         weight = None if self.weight is None else change(self.weight)
-        return Rows(change(self.truth), change(self.pred), weight, tuple(map(change, self.tags)), self.keys)
+        tags = {name: change(tag) for name, tag in self.tags.items()}
+        return Rows(change(self.truth), change(self.pred), weight, tags, self.keys)
 
-    def slice(self, start: int, stop: int) -> "Rows":
-        weight = None if self.weight is None else self.weight[start:stop]
-        tags = self.tags and tuple(tag[start:stop] for tag in self.tags)
-        return Rows(self.truth[start:stop], self.pred[start:stop], weight, tags, self.keys)
-
-    def untagged(self) -> "Rows":
-        """The rows for the next wrapper in."""
-        return Rows(self.truth, self.pred, self.weight, self.tags[1:], self.keys)
+    def shapes(self) -> tuple[Shape, Shape]:
+        """Of one row's truth and prediction."""
+        return self.truth.shape[1:], self.pred.shape[1:]
 
     def take(self, positions: Array) -> "Rows":
         return self.map(lambda array: array.take(positions, axis=0))
-
-
-def concatenate(chunks: Sequence[Rows]) -> Rows:
-    """Rows that have at most one tag, joined. Group codes are renumbered, and keys no longer in use dropped."""
-    first = chunks[0]
-    if len(chunks) == 1 and not first.keys:
-        return first
-    weight = None
-    if any(rows.weight is not None for rows in chunks):
-        weight = np.concatenate([np.ones(len(rows)) if rows.weight is None else rows.weight for rows in chunks])
-    tags = [rows.tags[0] for rows in chunks if rows.tags]
-    keys: dict[Any, int] = {}
-    if first.keys:
-        for i, rows in enumerate(chunks):
-            used, codes = np.unique(tags[i], return_inverse=True)
-            tags[i] = np.array([keys.setdefault(rows.keys[int(code)], len(keys)) for code in used], np.int64)[codes]
-    truth, pred = np.concatenate([rows.truth for rows in chunks]), np.concatenate([rows.pred for rows in chunks])
-    return Rows(truth, pred, weight, (np.concatenate(tags),) if tags else (), list(keys))
 
 
 @dataclass(slots=True)
@@ -75,6 +54,8 @@ class Field:
     domain: Domain
     advice: str  # what the argument must hold, and the fix
     show: Callable[[int], str] | None = None  # describes a row, where `values` were reduced from the column's
+    result: Array | None = None  # what goes on to the statistic, if not the values themselves
+    keys: Any = None  # as in `Rows`
 
     def per_row(self, flags: BoolArray) -> BoolArray:
         return flags if flags.ndim == 1 else np.asarray(flags.any(axis=1))
@@ -87,7 +68,7 @@ class Layout:
     shape: Shape  # of the rows; they are flattened in C order
     fields: list[Field]
     dropped: BoolArray | None = None  # rows that are ignored or masked
-    form: str | None = None
+    kind: str | None = None
     #: Given the positions of the rows that count, or None for all, it decides what depends on their values.
     settle: Callable[[Array | None], None] | None = None
 
@@ -129,72 +110,98 @@ class Reader(ABC):
     """How `y_true` and `y_pred` become rows. Equal readers give equal rows, so a set runs each once."""
 
     omit: bool
-
-    #: Whether equal shapes of any number of axes can only mean that each element is a row.
-    flattens: ClassVar[bool] = False
+    #: A metric's own function from the fields' valid rows to the one array that its statistic takes.
+    derive: Callable[..., Array] | None = None
 
     @abstractmethod
     def lay_out(self, y_true: Data, y_pred: Data) -> Layout:
         """Pair the arguments up as fields. Bad values are left for `read`, which knows the rows that count."""
 
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
+        """Random arguments for `update`."""
+
+    def plain(self) -> list[Plain]:
+        """The batches that `read` cannot refuse. It gives their vectors back as they are, or as good as."""
+        return []
+
     def finish(self, *values: Array) -> tuple[Array, Array]:
         """The statistic's two arrays, from the fields' valid rows."""
-        return values[0], values[-1]
+        return (values[0], values[-1]) if self.derive is None else (self.derive(*values),) * 2
+
+    def labels(self) -> Sequence[Any]:
+        """Those that truth may hold, if it holds labels."""
+        return ()
+
+    def stand_in(self, name: str, rows: int) -> Column:
+        """A valid "y_true" or "y_pred", to check the other beside where the two arrive apart."""
+        raise NotImplementedError
 
     def arranged(self, pred: Column) -> Column:
         """Predictions, one row each, in a form that means the same once it has lost its names and its batch."""
         return pred
 
-    def direct(self) -> tuple[Domain, Domain] | None:
-        """The domains inside which two plain vectors may skip `read`, if there are any."""
-        return None
+    def row_shapes(self) -> tuple[Shape, Shape]:
+        """Those of the rows that it gives, which kernels take for granted."""
+        arguments = self.sample(np.random.default_rng(0), 0)
+        return self.read(arguments[0], arguments[-1], None, None, {}).shapes()
 
-    def matrices(self) -> Matrices | None:
-        """The 2-D batches that may wait for `read`, since it cannot refuse them, if there are any."""
-        return None
+    def declared_plain(self) -> list[Plain]:
+        """`plain`, unless the reading has been changed since that was written, by a subclass or by `derive`."""
+        methods = ({"plain", "lay_out", "finish"} & vars(base).keys() for base in type(self).__mro__)
+        return self.plain() if self.derive is None and "plain" in next(filter(None, methods)) else []
 
-    def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Sequence[Field] = ()) -> Rows:
+    def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Mapping[str, Field]) -> Rows:
         layout = self.lay_out(y_true, y_pred)
-        fields, dropped = layout.fields, layout.dropped
-        extras = [_for_every_row(tag, layout.shape) for tag in tags]
+        extras = [_for_every_row(tag, layout.shape) for tag in tags.values()]
         if weight is not None:
             column = to_column(weight, "sample_weight")
             values = column.numbers().astype(np.float64, copy=False)
             extras.append(Field(column, values, NOT_NEGATIVE, "Weights must be finite and not negative"))
-        for extra in extras:
-            fields.append(_aligned(extra, layout.shape))
-            if extra.column.hidden is not None:
-                given = extra.column.hidden
-                dropped = either(dropped, spread(extra.column.name, given.ravel(), layout.shape, given.shape))
-        if mask is not None:
-            dropped = either(dropped, ~_read_mask(mask, layout.shape))
-
-        kept = None if dropped is None or not dropped.any() else np.flatnonzero(~dropped)
+        aligned, kept = [_aligned(extra, layout.shape) for extra in extras], _counted(layout, extras, mask)
         if layout.settle is not None:
             layout.settle(kept)
-        own = len(fields) - len(extras)
-        arrays = [field.values if kept is None else field.values.take(kept, axis=0) for field in fields]
-        omitted = 0
-        for field, array in zip(fields, arrays, strict=True):
-            if not field.domain.holds(array):
-                arrays, omitted = self._omit_or_refuse(layout, arrays, kept)
-                break
-        truth, pred = self.finish(*arrays[:own])
-        weights = None if weight is None else arrays[-1]
-        return Rows(truth, pred, weights, tuple(arrays[own : own + len(tags)]), (), omitted, layout.form)
+        fields = layout.fields + aligned
+        arrays, omitted = [_taken(field.values, kept) for field in fields], 0
+        if not all(field.domain.holds(array) for field, array in zip(fields, arrays, strict=True)):
+            kept, omitted = self._omit_or_refuse(fields, arrays, kept, layout.shape)
+        for i, field in enumerate(fields):
+            if omitted or field.result is not None:
+                arrays[i] = _taken(field.values if field.result is None else field.result, kept)
+        own = len(layout.fields)
+        weights, keys = None if weight is None else arrays[-1], tags["group"].keys if "group" in tags else None
+        tagged = dict(zip(tags, arrays[own:], strict=False))
+        return Rows(*self.finish(*arrays[:own]), weights, tagged, keys, omitted, layout.kind)
 
-    def _omit_or_refuse(self, layout: Layout, arrays: list[Array], kept: Array | None) -> tuple[list[Array], int]:
-        pairs = list(zip(layout.fields, arrays, strict=True))
+    def _omit_or_refuse(
+        self, fields: list[Field], arrays: list[Array], kept: Array | None, shape: Shape
+    ) -> tuple[Array, int]:
+        """The rows that are left once those with a missing value are skipped, and how many those were."""
+        pairs = list(zip(fields, arrays, strict=True))
         missing = np.logical_or.reduce([field.per_row(array != array) for field, array in pairs])
         bad = np.logical_or.reduce([field.per_row(field.domain.outside(array)) for field, array in pairs])
         if self.omit:
             bad &= ~missing
         if not bad.any():
-            complete = np.flatnonzero(~missing)
-            return [array.take(complete, axis=0) for array in arrays], len(missing) - len(complete)
+            return np.flatnonzero(~missing) if kept is None else kept[~missing], int(missing.sum())
         first = int(np.argmax(bad))
         field = next(field for field, array in pairs if field.domain.outside(array[first : first + 1]).any())
-        raise InputError(_complaint(field, first if kept is None else int(kept[first]), layout.shape))
+        raise InputError(_complaint(field, first if kept is None else int(kept[first]), shape))
+
+
+def _taken(values: Array, kept: Array | None) -> Array:
+    return values if kept is None else values.take(kept, axis=0)
+
+
+def _counted(layout: Layout, extras: list[Field], mask: Data) -> Array | None:
+    """The positions of the rows that nothing hides, or None for all."""
+    dropped = layout.dropped
+    for extra in extras:
+        if (hidden := extra.column.hidden) is not None:
+            dropped = either(dropped, spread(extra.column.name, hidden.ravel(), layout.shape, hidden.shape))
+    if mask is not None:
+        dropped = either(dropped, ~_read_mask(mask, layout.shape))
+    return None if dropped is None or not dropped.any() else np.flatnonzero(~dropped)
 
 
 def _for_every_row(tag: Field, shape: Shape) -> Field:

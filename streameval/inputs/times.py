@@ -56,6 +56,10 @@ def moment(name: str, value: Data) -> float:
     return float(values[0])
 
 
+def allowed(now: float, max_ahead: float) -> Domain:
+    return Domain(_CALENDAR.low, min(now + max_ahead, _CALENDAR.high))
+
+
 def time_field(data: Data, clock: Clock, max_ahead: float) -> Field:
     """Event times, which default to the clock's and may not lie more than `max_ahead` beyond it."""
     now = clock()
@@ -65,10 +69,12 @@ def time_field(data: Data, clock: Clock, max_ahead: float) -> Field:
         f"of the clock, which reads {now:.0f}. For a replay, pass clock="
     )
     values = column.numbers().astype(np.float64, copy=False)
-    return Field(column, values, _CALENDAR & Domain(-math.inf, now + max_ahead), advice)
+    return Field(column, values, allowed(now, max_ahead), advice)
 
 
 def _seconds(data: Data, name: str) -> Column:
+    if type(data) is np.ndarray and data.dtype.kind in "fi":
+        return Column(name, data)
     library = library_of(type(data))
     if library == "pandas" and getattr(getattr(data, "dtype", None), "kind", "") == "M":
         data = data.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))

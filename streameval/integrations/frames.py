@@ -53,7 +53,7 @@ class Job:
             start += len(batch)
         if isinstance(metrics, Window):
             # A frame's rows are all there at once, so none comes late, wherever in its partition it lies.
-            metrics._state.late = 0
+            metrics.read_state(lambda state: setattr(state, "late", 0))
         return metrics.to_bytes()
 
     def total(self, states: Iterable[bytes]) -> Any:
@@ -75,16 +75,16 @@ class Job:
 def _template(metrics: Accumulator[Any], grouped: bool, timed: bool) -> Accumulator[Any]:
     if not isinstance(metrics, Accumulator):
         raise InputError(f"Cannot evaluate {metrics!r}. Pass a metric such as se.AUROC(), or a MetricSet.")
-    layers = [metrics]
-    while isinstance(layers[-1], Wrapper):
-        layers.append(layers[-1].metrics)
-    if any(isinstance(layer, LastN) for layer in layers):
+    inner: Any = metrics
+    for _ in metrics.layers:
+        inner = inner.metrics
+    if "last" in metrics.layers:
         raise InputError("LastN depends on the order of rows, which partitions do not keep. Use a Window with time=.")
-    if not {"y_true", "y_pred"} <= inspect.signature(layers[-1].update).parameters.keys():
-        raise InputError(f"{type(layers[-1]).__name__} does not take y_true and y_pred, so columns cannot feed it.")
-    if timed != isinstance(metrics, Window | Decayed):
+    if not {"y_true", "y_pred"} <= inspect.signature(inner.update).parameters.keys():
+        raise InputError(f"{type(inner).__name__} does not take y_true and y_pred, so columns cannot feed it.")
+    if timed != ("time" in metrics.layers):
         raise InputError("time= names the column of event times for a Window or Decayed. Give both, or neither.")
-    has_groups = any(isinstance(layer, Grouped) for layer in layers)
+    has_groups = "group" in metrics.layers
     if has_groups and not grouped:
         raise InputError("Grouped needs by=, the column or columns that hold each row's group.")
     return Grouped(metrics) if grouped and not has_groups else metrics.empty()

@@ -124,7 +124,7 @@ class MetricsCallback(Callback):
 
     @property
     def state_key(self) -> str:
-        return self._generate_state_key(metrics=self._template._describe(), stages=self._stages, prefix=self._prefix)
+        return self._generate_state_key(metrics=self._template.describe(), stages=self._stages, prefix=self._prefix)
 
     def state_dict(self) -> dict[str, Any]:
         """The training epoch in progress. With several ranks it is left out, as only rank 0's would be written."""

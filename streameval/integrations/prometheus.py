@@ -107,7 +107,7 @@ class Collector(BaseCollector):
                 [],
             )
             if isinstance(source, Timed):
-                source = source.current(source._clock())  # so that an idle stream's values empty
+                source = source.current(source.now())  # so that an idle stream's values empty
             source = source.current() if isinstance(source, LastN) else source.copy()
             everyone, groups = (
                 (None, {key: source[key] for key in source}) if isinstance(source, Grouped) else (source, {})
@@ -125,7 +125,7 @@ class Collector(BaseCollector):
 
 def _window(part: Any) -> Iterator[Sample]:
     accumulator = part.accumulator if isinstance(part, Report) else part
-    records = list(accumulator._records(part.metrics if isinstance(part, Report) else part.compute()))
+    records = list(accumulator.records_of(part.metrics if isinstance(part, Report) else part.compute()))
     if isinstance(accumulator, MetricSet) and len(set(map(_series, records))) < len(records):
         records = list(_named_apart(accumulator, records))
     uses = Counter(map(_series, records))

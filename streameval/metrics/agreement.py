@@ -1,25 +1,28 @@
 """Metrics of the confusion matrix as a whole."""
 
-import math
-from typing import Any, TypeVar, Unpack
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, Unpack
 
 import numpy as np
 
-from streameval.aliases import FloatArray
+from streameval.aliases import Array
 from streameval.errors import InputError, quietly
 from streameval.inputs import options as check
-from streameval.inputs.multiclass import Multiclass
+from streameval.inputs.class_scores import ClassScores
 from streameval.metrics.intervals import Estimate, wilson
-from streameval.metrics.ratios import F1, Precision, Recall
-from streameval.metrics.task import Classification, DecisionOptions, TaskOptions
+from streameval.metrics.ratios import F1, CountsMetric, Precision, Recall, ZeroDivision
+from streameval.metrics.task import THRESHOLD_HELP, Classification, DecisionOptions, TaskOptions
+from streameval.numerics import ratio, weighted_means
 from streameval.results.types import (
     BinaryConfusionMatrixResult,
     ClassificationReportResult,
     ConfusionMatrixResult,
     Interval,
 )
-from streameval.statistics.counts import ConfusionSpec, Counts, MatrixSpec
-from streameval.statistics.moments import MomentsSpec, Quantity
+from streameval.statistics.base import Spec
+from streameval.statistics.counts import Counts, MatrixConfusion
+from streameval.statistics.moments import Moments
+from streameval.statistics.quantities import the_prediction
 
 R = TypeVar("R")
 MAX_MATRIX_CLASSES = 22_000
@@ -28,22 +31,22 @@ MAX_MATRIX_CLASSES = 22_000
 class Decided(Classification[R]):
     """A metric of predicted classes. A score above `threshold` is positive."""
 
+    option_help = {"threshold": THRESHOLD_HELP}
     _multilabel = True
 
     def __init__(self, *, threshold: float = 0.5, **task: Unpack[TaskOptions]) -> None:
         super().__init__(**task)
-        if self._task.kind == "multilabel" and not self._multilabel:
+        if self.task.kind == "multilabel" and not self._multilabel:
             raise InputError(f"{type(self).__name__} has no multilabel form. Give num_classes, or nothing for binary.")
-        reader = self._decisions(threshold)
-        if isinstance(reader, Multiclass) and self._needs_matrix():
-            if len(reader.task.classes) > MAX_MATRIX_CLASSES:
+        spec, classes = self._confusion(threshold), len(self.task.classes)
+        if self.task.kind == "multiclass" and self._needs_matrix():
+            if classes > MAX_MATRIX_CLASSES:
                 raise InputError(
                     f"{type(self).__name__} keeps a count for each pair of classes, and takes {MAX_MATRIX_CLASSES:,} "
                     "classes at most. Precision, Recall, F1 and ClassificationReport take more."
                 )
-            self._uses(MatrixSpec(reader))
-        else:
-            self._uses(ConfusionSpec(reader))
+            spec = Spec(spec.reader, MatrixConfusion, (classes,))
+        self.uses(spec)
 
     def _needs_matrix(self) -> bool:
         return False
@@ -61,10 +64,13 @@ class ConfusionMatrix(Decided[ConfusionMatrixResult]):
     def _needs_matrix(self) -> bool:
         return True
 
-    def _formula(self, *statistics: Any) -> ConfusionMatrixResult:
-        task, table = self._task, statistics[0].table()
-        if task.kind == "multilabel":
-            table = table[:-1]
+    def read_out(self, *statistics: Any) -> Any:
+        return list(map(self._result, statistics[0].table()[0]))
+
+    def _result(self, table: Array) -> ConfusionMatrixResult:
+        task = self.task
+        if task.kind != "multiclass":
+            table = table[:-1] if task.kind == "multilabel" else table.reshape(2, 2)
         if table.max() < 2**53 and ((whole := table.astype(np.int64)) == table).all():
             table = whole
         if task.kind == "multiclass":
@@ -82,13 +88,22 @@ class Accuracy(Decided[float], Estimate[float]):
 
     higher_is_better = True
 
-    def _formula(self, *statistics: Any) -> float:
+    def read_out(self, *statistics: Any) -> Any:
         right, wrong = statistics[0].right_and_wrong()
-        return float(right / (right + wrong)) if right + wrong else self._undefined()
+        self.undefined((rows := right + wrong) == 0)
+        return ratio(right, rows)
 
     def _interval(self, z: float, *statistics: Any) -> Interval:
-        right, wrong = statistics[0].right_and_wrong()
+        (right,), (wrong,) = statistics[0].right_and_wrong()
         return Interval(*map(float, wilson(right, right + wrong, z))) if right + wrong else self._too_few()
+
+
+@dataclass(frozen=True)
+class _TopK:
+    k: int
+
+    def __call__(self, scores: ClassScores, classes: Array, logits: bool) -> tuple[Array, Array]:
+        return classes, scores.top_k_credit(classes, self.k)
 
 
 class TopKAccuracy(Classification[float], Estimate[float]):
@@ -100,23 +115,27 @@ class TopKAccuracy(Classification[float], Estimate[float]):
 
     higher_is_better = True
 
+    option_help = {"k": "How many of the highest scores count."}
+
     def __init__(self, k: int = 2, **task: Unpack[TaskOptions]) -> None:
         super().__init__(**task)
-        if self._task.kind != "multiclass":
+        if self.task.kind != "multiclass":
             raise InputError("TopKAccuracy ranks classes. Give num_classes or classes.")
-        self.k = check.whole("k", k, 1, len(self._task.classes))
-        self._uses(MomentsSpec(self._per_row("top_k", self.k), Quantity.PRED))
+        self.k = check.whole("k", k, 1, len(self.task.classes))
+        self.uses(Spec(self._per_row("order", _TopK(self.k)), Moments, (the_prediction,)))
 
     @property
     def name(self) -> str:
         return f"top_{self.k}_accuracy"
 
-    def _formula(self, *statistics: Any) -> float:
-        return min(float(statistics[0].mean[0]), 1.0) if statistics[0].weight else self._undefined()
+    def read_out(self, *statistics: Any) -> Any:
+        mean, empty = statistics[0].mean()
+        self.undefined(empty)
+        return np.minimum(mean[:, 0], 1.0)
 
     def _interval(self, z: float, *statistics: Any) -> Interval:
-        weight = statistics[0].weight
-        return Interval(*map(float, wilson(statistics[0].mean[0] * weight, weight, z))) if weight else self._too_few()
+        weight, mean = statistics[0].weight[0], statistics[0].mean()[0].item()
+        return Interval(*map(float, wilson(mean * weight, weight, z))) if weight else self._too_few()
 
 
 class BalancedAccuracy(Decided[float]):
@@ -129,25 +148,28 @@ class BalancedAccuracy(Decided[float]):
     higher_is_better = True
     _multilabel = False
 
+    option_help = {"adjusted": "Rescale so that chance scores 0."}
+
     def __init__(self, *, adjusted: bool = False, **options: Unpack[DecisionOptions]) -> None:
         self.adjusted = check.flag("adjusted", adjusted)
         super().__init__(**options)
 
-    def _formula(self, *statistics: Any) -> float:
-        counts: Counts = statistics[0].counts()
-        counts = counts[counts.tp + counts.fn > 0]
-        if not (classes := len(counts.tp)):
-            return self._undefined()
-        recall = float(np.mean(counts.tp / (counts.tp + counts.fn)))
+    def read_out(self, *statistics: Any) -> Any:
+        counts, empty = statistics[0].counts()
+        self.undefined(empty)
+        support = counts.tp + counts.fn
+        recall = weighted_means(ratio(counts.tp, support), support > 0, None)
         if not self.adjusted:
             return recall
-        return (recall - 1 / classes) / (1 - 1 / classes) if classes > 1 else self._undefined("y_true has one class")
+        classes = np.count_nonzero(support, axis=1)
+        self.undefined(classes == 1, "y_true has one class")
+        return ratio(recall * classes - 1, classes - 1)
 
 
 def _shares(counts: Counts) -> Counts:
     """The counts scaled to about 1, so that products cannot overflow; by a power of two, so that they stay exact."""
-    total = 2.0 ** math.frexp((counts.tp + counts.fn).sum())[1]
-    return Counts(counts.tp / total, counts.fp / total, counts.fn / total, counts.tn / total)
+    unit = np.ldexp(1.0, np.frexp(np.add.reduce(counts.tp + counts.fn, 1, keepdims=True))[1])
+    return Counts(counts.tp / unit, counts.fp / unit, counts.fn / unit, counts.tn / unit)
 
 
 class MCC(Decided[float]):
@@ -160,21 +182,20 @@ class MCC(Decided[float]):
     higher_is_better = True
     _multilabel = False
 
-    def _formula(self, *statistics: Any) -> float:
-        if statistics[0].is_empty():
-            return self._undefined()
-        c = _shares(statistics[0].counts())
+    def read_out(self, *statistics: Any) -> Any:
+        counts, empty = statistics[0].counts()
+        c = _shares(counts)
         actual, predicted = c.tp + c.fn, c.tp + c.fp
-        if np.count_nonzero(actual) < 2 or np.count_nonzero(predicted) < 2:
-            return self._undefined("y_true or y_pred has one class only")
-        scale = math.sqrt((actual @ (c.tn + c.fp)) * (predicted @ (c.tn + c.fn)))
-        return float(np.clip((c.tp @ c.tn - c.fp @ c.fn) / scale, -1, 1))
+        varies = np.minimum(np.add.reduce(actual > 0, 1), np.add.reduce(predicted > 0, 1)) > 1
+        if np.count_nonzero(varies) < len(varies):
+            self.undefined(empty)
+            self.undefined(~varies & ~empty, "y_true or y_pred has one class only")
+        scale = np.sqrt(np.vecdot(actual, c.tn + c.fp) * np.vecdot(predicted, c.tn + c.fn)) * varies
+        return np.minimum(np.maximum(ratio(np.vecdot(c.tp, c.tn) - np.vecdot(c.fp, c.fn), scale), -1), 1)
 
 
 class CohenKappa(Decided[float]):
     """1 − disagreement / the disagreement expected by chance.
-
-    `weights="linear"` or `"quadratic"` weighs a mistake by how far apart its classes lie in the declared order.
 
     >>> CohenKappa().step([0, 0, 1, 1], [0, 1, 1, 1])
     0.5
@@ -183,26 +204,30 @@ class CohenKappa(Decided[float]):
     higher_is_better = True
     _multilabel = False
 
-    def __init__(self, *, weights: str | None = None, **options: Unpack[DecisionOptions]) -> None:
+    option_help = {"weights": '"linear" or "quadratic" weighs a mistake by how far apart its classes are declared.'}
+
+    def __init__(self, *, weights: Literal["linear", "quadratic"] | None = None, **options: Unpack[DecisionOptions]) -> None:
         self.weights = check.choice("weights", weights, (None, "linear", "quadratic"))
         super().__init__(**options)
 
     def _needs_matrix(self) -> bool:
         return self.weights is not None
 
-    def _formula(self, *statistics: Any) -> float:
-        table: FloatArray = statistics[0].table()
-        if not table.any():
-            return self._undefined()
-        if self.weights is None or self._task.kind == "binary":
-            c = _shares(statistics[0].counts())
-            seen, expected = c.fn.sum() * (c.tp + c.fn).sum(), (c.tp + c.fp) @ (c.tn + c.fp)
+    def read_out(self, *statistics: Any) -> Any:
+        if self.weights is None or self.task.kind == "binary":
+            counts, empty = statistics[0].counts()
+            c = _shares(counts)
+            seen = np.add.reduce(c.fn, 1) * np.add.reduce(c.tp + c.fn, 1)
+            expected = np.vecdot(c.tp + c.fp, c.tn + c.fp)
         else:
-            table /= table.sum()
-            places = np.arange(float(len(table)))
+            table, empty = statistics[0].table()
+            table /= (table.sum(axis=(1, 2)) + empty)[:, None, None]
+            places = np.arange(float(table.shape[1]))
             distance = abs(places[:, None] - places) ** (1 if self.weights == "linear" else 2)
-            seen, expected = np.vdot(table, distance), table.sum(axis=1) @ distance @ table.sum(axis=0)
-        return float(1 - seen / expected) if expected else self._undefined("y_true and y_pred have one class only")
+            seen, expected = np.tensordot(table, distance), np.vecdot(table.sum(axis=2) @ distance, table.sum(axis=1))
+        self.undefined(empty)
+        self.undefined((expected == 0) & ~empty, "y_true and y_pred have one class only")
+        return 1 - ratio(seen, expected)
 
 
 class ClassificationReport(Decided[ClassificationReportResult]):
@@ -212,7 +237,9 @@ class ClassificationReport(Decided[ClassificationReportResult]):
     array([1. , 0.5])
     """
 
-    def __init__(self, *, zero_division: float | str = "warn", **options: Unpack[DecisionOptions]) -> None:
+    option_help = {"zero_division": CountsMetric.option_help["zero_division"]}
+
+    def __init__(self, *, zero_division: ZeroDivision = "warn", **options: Unpack[DecisionOptions]) -> None:
         super().__init__(**options)
         if self.classes is not None:
             options["classes"] = self.classes  # it may have been an iterator
@@ -225,17 +252,21 @@ class ClassificationReport(Decided[ClassificationReportResult]):
             for average in (None, "macro", "weighted", "micro")
         }
 
-    def _formula(self, *statistics: Any) -> ClassificationReportResult:
-        counts: Counts = statistics[0].counts()
-        per_class = {name: ratio._formula(*statistics) for name, ratio in self._ratios[None].items()}
+    def read_out(self, *statistics: Any) -> Any:
+        counts: Counts = statistics[0].counts()[0]
+        precision, recall, f1 = (metric.read_out(*statistics) for metric in self._ratios[None].values())
         with quietly():  # whatever is undefined here is so for a class too
-            accuracy = self._accuracy._formula(*statistics)
+            accuracy = self._accuracy.read_out(*statistics).tolist()
             averages = {
-                average: {name: ratio._formula(*statistics) for name, ratio in ratios.items()}
-                for average, ratios in self._ratios.items()
+                average: {name: metric.read_out(*statistics).tolist() for name, metric in metrics.items()}
+                for average, metrics in self._ratios.items()
                 if average
             }
-        support = counts.tp + counts.fn
-        return ClassificationReportResult(
-            self._task.classes, **per_class, support=support, accuracy=accuracy, averages=averages
-        )
+        return [
+            ClassificationReportResult(
+                self.task.classes,
+                *parts,
+                {average: {name: values[slot] for name, values in row.items()} for average, row in averages.items()},
+            )
+            for slot, parts in enumerate(zip(precision, recall, f1, counts.tp + counts.fn, accuracy, strict=True))
+        ]

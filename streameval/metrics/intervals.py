@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streameval.core.metric import Metric
-from streameval.core.state import Tally
 from streameval.errors import InputError
 from streameval.inputs.options import number
 from streameval.results.types import Interval
@@ -20,23 +19,20 @@ class Estimate(Metric[R]):
 
     def confidence_interval(self, level: float = 0.95) -> Interval:
         """Where the population's value probably lies, if the rows are independent draws from it."""
-        with self._lock:
-            return self._interval_for(self._current(), level)
-
-    def _interval_for(self, state: Tally, level: float) -> Interval:
         if number("level", level, 0, 1, above=True) == 1:
             raise InputError("level must be below 1, such as 0.95.")
-        return self._interval(NormalDist().inv_cdf((1 + level) / 2), *self._statistics(state))
+        z = NormalDist().inv_cdf((1 + level) / 2)
+        return self.read_state(lambda state: self._interval(z, *self.statistics_in(state)))
 
     def _interval(self, z: float, *statistics: Any) -> Interval:
         """The interval that reaches `z` standard errors."""
         raise self._no_interval()
 
     def _no_interval(self, advice: str = "") -> InputError:
-        return InputError(f"{self._describe()} has no confidence interval.{advice}")
+        return InputError(f"{self.describe()} has no confidence interval.{advice}")
 
     def _too_few(self) -> Interval:
-        self._undefined("a confidence interval needs a weight above 1, as in two rows, of each kind that it compares")
+        self.undefined(reason="a confidence interval needs a weight above 1, as in two rows, of each kind that it compares")
         return Interval(math.nan, math.nan)
 
 

@@ -3,20 +3,27 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from streameval.aliases import FloatArray
+import numpy as np
+
+from streameval.aliases import Array, FloatArray, NanPolicy
 from streameval.core.metric import OneArray
 from streameval.core.options import difference
+from streameval.errors import InputError
 from streameval.inputs import options as check
-from streameval.inputs.regression import Derived, Targets, Values
+from streameval.inputs.containers import to_column
+from streameval.inputs.domains import FINITE
+from streameval.inputs.regression import Targets, Values
 from streameval.metrics.averages import Average
-from streameval.metrics.regression import AverageError
+from streameval.metrics.regression import AverageError, M
 from streameval.statistics.base import Spec
-from streameval.statistics.moments import MomentsSpec, Quantity
+from streameval.statistics.moments import Moments
+from streameval.statistics.quantities import the_prediction, the_value
 
 
-class Mean(OneArray[Any], Average):
+class Mean(OneArray[float], Average[float]):
     """The weighted mean of any values, such as a loss.
 
     >>> loss = Mean()
@@ -28,11 +35,11 @@ class Mean(OneArray[Any], Average):
 
     _floor = -math.inf
 
-    def __init__(self, *, nan_policy: str = "raise") -> None:
-        self._uses(MomentsSpec(Values(omit=check.omits(nan_policy)), Quantity.PRED, checks_itself=True))
+    def __init__(self, *, nan_policy: NanPolicy = "raise") -> None:
+        self.uses(Spec(Values(omit=check.omits(nan_policy)), Moments, (the_value,)))
 
 
-class MeanMetric(AverageError):
+class MeanMetric(AverageError[M]):
     """The base for your own metric, where it is the mean of one value per row. Define `per_sample`.
 
     >>> import numpy as np
@@ -52,18 +59,25 @@ class MeanMetric(AverageError):
         """One finite value for each element. Both arrays are float64 and hold only the valid rows that count."""
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        derived = Derived(omit=reader.omit, outputs=reader.outputs, function=_PerSample(self))
-        return [MomentsSpec(derived, Quantity.PRED, outputs=self._outputs)]
+        return [self._moments(replace(reader, derive=_PerSample(self)), the_prediction)]
 
 
 class _PerSample:
     """A metric's `per_sample`, which equals that of another with the same class and options."""
 
-    def __init__(self, metric: MeanMetric) -> None:
+    def __init__(self, metric: MeanMetric[Any]) -> None:
         self._metric = metric
 
-    def __call__(self, y_true: FloatArray, y_pred: FloatArray) -> FloatArray:
-        return self._metric.per_sample(y_true, y_pred)
+    def __call__(self, y_true: Array, y_pred: Array) -> Array:
+        copies = y_true.astype(np.float64), y_pred.astype(np.float64)  # which it may write to
+        column = to_column(self._metric.per_sample(*copies), "the result of per_sample")
+        if column.values.shape != y_true.shape:
+            raise InputError(f"per_sample returned shape {column.values.shape} for rows of shape {y_true.shape}.")
+        if not FINITE.holds(result := column.numbers()):
+            first = int(np.argmax(FINITE.outside(result)))
+            given = f"y_true={y_true.flat[first]}, y_pred={y_pred.flat[first]}"
+            raise InputError(f"per_sample returned {result[first]} for {given}. Values must be finite.")
+        return result.reshape(y_true.shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _PerSample) and difference(self._metric, other._metric) is None

@@ -1,51 +1,94 @@
 """Metrics of how good the probabilities themselves are."""
 
-import math
-from typing import Any, TypeVar, Unpack
+import sys
+from typing import Any, ClassVar, Literal, TypeVar, Unpack
 
 import numpy as np
 
-from streameval.aliases import FloatArray
+from streameval import numerics
+from streameval.aliases import Array, FloatArray
 from streameval.inputs import options as check
-from streameval.inputs.multiclass import Wants
+from streameval.inputs.class_scores import ClassScores
+from streameval.inputs.multiclass import Summary
 from streameval.metrics.averages import Average
+from streameval.metrics.regression import squared_error
 from streameval.metrics.task import Classification, TaskOptions
 from streameval.results.types import CalibrationCurveResult, Interval
 from streameval.statistics.base import Spec
-from streameval.statistics.calibration import BinsSpec
-from streameval.statistics.moments import MomentsSpec, Quantity
-from streameval.statistics.per_class import PerClassSpec
+from streameval.statistics.calibration import Bins
+from streameval.statistics.moments import Moments
+from streameval.statistics.per_class import PerClass
+from streameval.statistics.quantities import Quantity, quantity, the_prediction
 
 R = TypeVar("R")
+_EPSILON = sys.float_info.epsilon
+
+
+@quantity(None)
+def log_loss(y: float, p: float, parameter: float) -> Any:
+    return -numerics.log(min(max(p if y > 0.0 else 1.0 - p, _EPSILON), 1.0 - _EPSILON))
+
+
+@quantity(None)
+def log_loss_of_logit(y: float, logit: float, parameter: float) -> Any:
+    return max(-logit if y > 0.0 else logit, 0.0) + numerics.log1p(numerics.exp(-abs(logit)))
+
+
+def log_loss_of_classes(scores: ClassScores, classes: Array, logits: bool) -> tuple[Array, Array]:
+    own = scores.at(classes).astype(np.float64)
+    if logits:
+        return classes, (scores.best[1] - own) + np.log(scores.exponential_sums()[0])
+    return classes, -np.log(np.clip(own, _EPSILON, 1 - _EPSILON))
+
+
+@quantity(None)
+def brier_of_logit(y: float, logit: float, parameter: float) -> Any:
+    odds = numerics.exp(-abs(logit))
+    miss = (1.0 if (-logit if y > 0.0 else logit) > 0.0 else odds) / (1.0 + odds)
+    return miss * miss
+
+
+def brier_of_classes(scores: ClassScores, classes: Array, logits: bool) -> tuple[Array, Array]:
+    own = scores.at(classes).astype(np.float64)
+    if not logits:
+        return classes, np.maximum(scores.probability_sums[1] - 2 * own + 1, 0)
+    total, squares = scores.exponential_sums()
+    return classes, np.maximum(squares / total**2 - 2 * np.exp(own - scores.best[1]) / total + 1, 0)
+
+
+def confidence(scores: ClassScores, classes: Array, logits: bool) -> tuple[Array, Array]:
+    """Whether the best class is right, and its probability."""
+    winners, top = scores.best
+    return winners == classes, 1 / scores.exponential_sums()[0] if logits else np.minimum(top, 1)
 
 
 class Probabilistic(Classification[R]):
     """A multilabel task pools its labels, each a binary prediction."""
 
     def _uses_pooled(self, spec: Spec[Any]) -> None:
-        self._uses(PerClassSpec(spec.reader, spec, 1) if self._task.kind == "multilabel" else spec)
+        self.uses(Spec(spec.reader, PerClass, (spec, 1)) if self.task.kind == "multilabel" else spec)
 
-    def _statistics(self, state: Any) -> list[Any]:
-        found = super()._statistics(state)
-        return found[0].parts if self._task.kind == "multilabel" else found
+    def statistics_in(self, state: Any) -> list[Any]:
+        found = super().statistics_in(state)
+        return found[0].parts if self.task.kind == "multilabel" else found
 
 
-class Loss(Probabilistic[float], Average):
+class Loss(Probabilistic[float], Average[float]):
     higher_is_better = False
-    _multiclass: Wants
-    _of_probabilities: Quantity
-    _of_logits: Quantity
+    #: Of a probability, of a logit, and of a row of class scores.
+    _losses: ClassVar[tuple[Quantity, Quantity, Summary]]
 
     def __init__(self, **task: Unpack[TaskOptions]) -> None:
         super().__init__(**task)
-        if self._task.kind == "multiclass":
-            self._uses(MomentsSpec(self._per_row(self._multiclass), Quantity.PRED))
+        of_probability, of_logit, of_classes = self._losses
+        if self.task.kind == "multiclass":
+            self.uses(Spec(self._per_row("probabilities", of_classes), Moments, (the_prediction,)))
         else:
-            quantity = self._of_logits if self.from_logits else self._of_probabilities
-            self._uses_pooled(MomentsSpec(self._per_label("probability"), quantity))
+            loss = of_logit if self.from_logits else of_probability
+            self._uses_pooled(Spec(self._per_label("probability"), Moments, (loss,)))
 
     def _interval(self, z: float, *statistics: Any) -> Interval:
-        if self._task.kind == "multilabel":
+        if self.task.kind == "multilabel":
             raise self._no_interval(" The labels of one row are not independent.")
         return super()._interval(z, *statistics)
 
@@ -59,7 +102,7 @@ class LogLoss(Loss):
     1000.0
     """
 
-    _multiclass, _of_probabilities, _of_logits = "log_loss", Quantity.LOG_LOSS, Quantity.LOG_LOSS_FROM_LOGIT
+    _losses = log_loss, log_loss_of_logit, log_loss_of_classes
 
 
 class Perplexity(LogLoss):
@@ -82,29 +125,32 @@ class Brier(Loss):
     0.125
     """
 
-    _multiclass, _of_probabilities, _of_logits = "brier", Quantity.SQUARED_ERROR, Quantity.BRIER_FROM_LOGIT
+    _losses = squared_error, brier_of_logit, brier_of_classes
 
     def _transform(self, mean: FloatArray) -> FloatArray:
-        return mean / 2 if self._task.kind == "multiclass" and len(self._task.classes) == 2 else mean
+        return mean / 2 if self.task.kind == "multiclass" and len(self.task.classes) == 2 else mean
 
 
 class Calibration(Probabilistic[R]):
     """Over `n_bins` even bins. A multiclass task compares the highest probability with whether its class is right."""
 
+    option_help = {"n_bins": "The number of even bins."}
+
     def __init__(self, n_bins: int, **task: Unpack[TaskOptions]) -> None:
         super().__init__(**task)
         self.n_bins = check.whole("n_bins", n_bins, 1, 100_000)
-        if self._task.kind == "multiclass":
-            self._uses(BinsSpec(self._per_row("confidence"), self.n_bins, False))
+        if self.task.kind == "multiclass":
+            self.uses(Spec(self._per_row("probabilities", confidence), Bins, (self.n_bins, False)))
         else:
-            self._uses_pooled(BinsSpec(self._per_label("probability"), self.n_bins, self.from_logits))
+            self._uses_pooled(Spec(self._per_label("probability"), Bins, (self.n_bins, self.from_logits)))
 
-    def _curve(self, bins: Any) -> CalibrationCurveResult:
-        table = bins.table()
-        weight, observed, predicted = table[table[:, 0] > 0].T
-        if not len(weight):
-            self._undefined()
-        return CalibrationCurveResult(predicted / weight, observed / weight, weight.copy())
+    def _curves(self, bins: Bins) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The mean probability, the share of positives and the weight, each shaped (slots, bins)."""
+        table, empty = bins.table()
+        self.undefined(empty)
+        weight = table[..., 0]
+        shares = numerics.ratio(table, table[..., :1])
+        return shares[..., 2], shares[..., 1], weight
 
 
 class CalibrationCurve(Calibration[CalibrationCurveResult]):
@@ -117,14 +163,13 @@ class CalibrationCurve(Calibration[CalibrationCurveResult]):
     def __init__(self, n_bins: int = 15, **task: Unpack[TaskOptions]) -> None:
         super().__init__(n_bins, **task)
 
-    def _formula(self, *statistics: Any) -> CalibrationCurveResult:
-        return self._curve(statistics[0])
+    def read_out(self, *statistics: Any) -> Any:
+        curves = zip(*self._curves(statistics[0]), strict=True)
+        return [CalibrationCurveResult(*(part[curve[-1] > 0] for part in curve)) for curve in curves]
 
 
 class CalibrationError(Calibration[float]):
     """The gap between probability and outcome in `n_bins` even bins.
-
-    `norm` is "l1" for its weighted mean (ECE), "l2" for the root mean square, or "max".
 
     >>> CalibrationError().step([0, 1], [0.75, 0.75])
     0.25
@@ -132,15 +177,16 @@ class CalibrationError(Calibration[float]):
 
     higher_is_better = False
 
-    def __init__(self, n_bins: int = 15, *, norm: str = "l1", **task: Unpack[TaskOptions]) -> None:
+    option_help = {"norm": '"l1" for the weighted mean of the gaps (ECE), "l2" for their root mean square, or "max".'}
+
+    def __init__(self, n_bins: int = 15, *, norm: Literal["l1", "l2", "max"] = "l1", **task: Unpack[TaskOptions]) -> None:
         self.norm = check.choice("norm", norm, ("l1", "l2", "max"))
         super().__init__(n_bins, **task)
 
-    def _formula(self, *statistics: Any) -> float:
-        curve = self._curve(statistics[0])
-        gaps = abs(curve.observed - curve.predicted)
-        if not len(gaps):
-            return math.nan
-        if self.norm == "l2":
-            return math.sqrt(np.average(gaps**2, weights=curve.weight))
-        return float(gaps.max() if self.norm == "max" else np.average(gaps, weights=curve.weight))
+    def read_out(self, *statistics: Any) -> Any:
+        predicted, observed, weight = self._curves(statistics[0])
+        gaps = abs(observed - predicted)
+        if self.norm == "max":
+            return np.fmax.reduce(gaps, axis=1)
+        mean = numerics.weighted_means(gaps if self.norm == "l1" else gaps**2, weight > 0, weight)
+        return mean if self.norm == "l1" else np.sqrt(mean)

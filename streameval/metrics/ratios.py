@@ -2,41 +2,31 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, Unpack
+from typing import Any, Generic, Literal, Unpack
 
 import numpy as np
 
-from streameval.aliases import FloatArray
-from streameval.core.metric import NO_ROWS
+from streameval.aliases import BoolArray, FloatArray
+from streameval.core.metric import NumberOrArray
+from streameval.errors import listed
 from streameval.inputs import options as check
-from streameval.inputs.labels import Task
+from streameval.locks import once
 from streameval.metrics.intervals import Estimate, wilson
-from streameval.metrics.task import Classification, DecisionOptions, TaskOptions
+from streameval.metrics.task import AVERAGE_HELP, THRESHOLD_HELP, A, Classification, DecisionOptions, TaskOptions
+from streameval.numerics import weighted_means
 from streameval.results.types import Interval
-from streameval.statistics.counts import ConfusionSpec, Counts
+from streameval.statistics.counts import Counts
+
+ZeroDivision = float | Literal["warn"]
 
 
-class RatioOptions(DecisionOptions, total=False):
-    average: str | None
-    zero_division: float | str
+class RatioOptions(DecisionOptions, Generic[A], total=False):
+    average: A
+    zero_division: ZeroDivision
 
 
-def counted_classes(task: Task, counts: Counts) -> Any:
-    """The classes that an average is over: as in scikit-learn, those that occur, or all multilabel columns."""
-    if task.kind == "multilabel":
-        return counts.tp + counts.fp + counts.fn + counts.tn > 0
-    occurs = counts.tp + counts.fp + counts.fn > 0
-    if task.ignored_class is not None:
-        occurs[task.ignored_class] = False
-    return occurs
-
-
-class CountsMetric(Classification[Any], Estimate[Any]):
+class CountsMetric(NumberOrArray[A], Classification[Any], Estimate[Any]):
     """The base for metrics of confusion counts, your own too. Define `formula`.
-
-    A score above `threshold` is positive. A binary task gives the positive class's value unless `average` says
-    otherwise; other tasks default to "macro", and also take "micro", "weighted", and None for an array. An undefined
-    value is NaN with a warning, and counts as 0 in an average; `zero_division` gives a value to use in both cases.
 
     >>> class Markedness(CountsMetric):
     ...     higher_is_better = True
@@ -46,73 +36,97 @@ class CountsMetric(Classification[Any], Estimate[Any]):
     0.5
     """
 
+    option_help = {
+        "threshold": THRESHOLD_HELP,
+        "average": AVERAGE_HELP,
+        "zero_division": "The value of an undefined ratio. By default it is NaN with a warning, and 0 in an average.",
+    }
     _why_undefined = "its formula divides by zero"
 
     def __init__(
         self,
         *,
         threshold: float = 0.5,
-        average: str | None = "auto",
-        zero_division: float | str = "warn",
+        average: A = "auto",  # type: ignore[assignment]
+        zero_division: ZeroDivision = "warn",
         **task: Unpack[TaskOptions],
     ) -> None:
         super().__init__(**task)
-        self.average = self._averaging(average)
-        self.zero_division = zero_division
+        self.average, self.zero_division = self._averaging(average), zero_division
         if zero_division != "warn" and zero_division == zero_division:
             self.zero_division = check.number("zero_division", zero_division, 0, 1)
-        self._uses(ConfusionSpec(self._decisions(threshold)), no_columns=self._no_columns(average))
+        self.uses(self._confusion(threshold), no_columns=self._no_columns(average))
 
     @abstractmethod
     def formula(self, c: Counts) -> FloatArray:
         """The value for each class, from arrays of counts. Leave 0 / 0 as it comes: NaN."""
 
-    def _selected(self, counts: Counts) -> Counts:
-        """The counts that the formula is applied to."""
-        if self.average == "auto":
-            return counts[1:]
-        if self.average is None:
-            return counts
-        counts = counts[counted_classes(self._task, counts)]
-        return counts.pooled() if self.average == "micro" else counts
+    @once
+    def _by_element(self) -> bool:
+        """Whether the formula takes each class by itself, so that one call can do the classes of all slots."""
+        if type(self).formula.__module__.startswith("streameval."):
+            return True
+        counts = Counts(*np.random.default_rng(0).integers(5, size=(4, 60)) * 1.5)
+        try:
+            alone = np.concatenate([self.formula(counts[i : i + 1]) for i in range(60)])
+            return np.allclose(self.formula(counts), alone, 1e-12, 0, equal_nan=True)
+        except Exception:  # it may count on the number of classes
+            return False
 
-    def _formula(self, *statistics: Any) -> Any:
-        everything: Counts = statistics[0].counts()
-        counts = self._selected(everything)
+    def _selected(self, counts: Counts) -> tuple[Counts, BoolArray | None]:
+        """The counts that the formula is applied to, and the classes that an average of its values is over.
+
+        As in scikit-learn, those are the classes that occur, or all multilabel columns.
+        """
+        if self.average in ("auto", None):
+            return counts if self.average is None else counts[:, 1:], None
+        occur = counts.tp + counts.fp + counts.fn
+        counted = (occur + counts.tn if self.task.kind == "multilabel" else occur) > 0
+        if self.task.ignored_class is not None and self.task.kind != "multilabel":
+            counted[:, self.task.ignored_class] = False
+        return (counts.pooled(counted), None) if self.average == "micro" else (counts, counted)
+
+    def _values(self, counts: Counts, counted: BoolArray | None) -> FloatArray:
+        values = np.zeros(counts.tp.shape)
         with np.errstate(all="ignore"):
-            values = np.array(self.formula(counts), dtype=np.float64)
-        if self.average == "auto" and math.isfinite(values[0]) and counts.tp[0] + counts.tn[0] > 0:
-            return float(values[0])
-        if self.average == "macro" and len(values) and math.isfinite(total := values.sum()):
-            return float(total / len(values))
-        unknown = ~np.isfinite(values)
-        if statistics[0].is_empty():
-            values = np.full(max(len(values), 1), self._undefined(NO_ROWS))
-        elif self.average in ("macro", "weighted"):
-            values[unknown] = 0.0 if self.zero_division == "warn" else self.zero_division
-            known = values == values
-            weights = (counts.tp + counts.fn) * known if self.average == "weighted" else known
-            weights = weights if weights.any() else known
-            if total := weights.sum():
-                return float(values[known] @ weights[known] / total)
-            return self._undefined(f"{self._why_undefined}, for every class")
-        elif self.average is None and self._task.ignored_class is not None and self._task.kind != "multilabel":
-            unknown[self._task.ignored_class] = False
-            self._fill(values, unknown)
-            values[self._task.ignored_class] = np.nan
-        else:
-            self._fill(values, unknown)
-        return values if self.average is None else float(values[0])
+            if self._by_element:
+                values.reshape(-1)[:] = self.formula(counts.flat())
+            else:
+                for slot in range(len(values)):
+                    classes = slice(None) if counted is None else counted[slot]
+                    values[slot, classes] = self.formula(counts[slot, classes]) if values[slot, classes].size else 0
+        return values
 
-    def _fill(self, values: FloatArray, unknown: Any) -> None:
+    def read_out(self, *statistics: Any) -> Any:
+        everything, empty = statistics[0].counts()
+        counts, counted = self._selected(everything)
+        values, any_empty = self._values(counts, counted), np.count_nonzero(empty)
+        known = np.isfinite(values)
+        if counted is not None:
+            if np.count_nonzero(known) < known.size:
+                values[~known] = 0.0 if self.zero_division == "warn" else self.zero_division
+            values = weighted_means(values, counted, counts.tp + counts.fn if self.average == "weighted" else None)
+            if np.count_nonzero(lacking := values != values) > any_empty:
+                self.undefined(lacking & ~empty, f"{self._why_undefined}, for every class")
+        elif np.count_nonzero(known) < known.size or self.task.ignored_class is not None:
+            self._fill(values, ~known & ~empty[:, None])
+        if any_empty:
+            values[empty] = self.undefined(empty)
+        return values[:, 0] if self.average in ("auto", "micro") else values
+
+    def _fill(self, values: FloatArray, unknown: BoolArray) -> None:
+        if self.average is None and self.task.ignored_class is not None and self.task.kind != "multilabel":
+            unknown[:, self.task.ignored_class], values[:, self.task.ignored_class] = False, math.nan
         if self.zero_division != "warn":
             values[unknown] = self.zero_division
         elif unknown.any():
-            where = f" for {self._axis[0]} {self._axis[1][int(np.argmax(unknown))]!r}" if self.average is None else ""
-            values[unknown] = self._undefined(f"{self._why_undefined}{where}. zero_division= sets a value to use")
+            noun, labels = self.result_axis
+            lacking = [labels[i] for i in np.flatnonzero(unknown.any(axis=0))]
+            reason = self._why_undefined + (f" for {noun} {listed(lacking)}" if self.average is None else "")
+            values[unknown] = self.undefined(unknown.any(axis=1), f"{reason}. zero_division= sets a value to use")
 
 
-class Proportion(CountsMetric):
+class Proportion(CountsMetric[A]):
     """A share of some rows, which has Wilson's confidence interval."""
 
     higher_is_better = True
@@ -128,14 +142,13 @@ class Proportion(CountsMetric):
     def _interval(self, z: float, *statistics: Any) -> Interval:
         if self.average in ("macro", "weighted"):
             raise self._no_interval(" Use average=None for one interval per class.")
-        hits, misses = self._parts(self._selected(statistics[0].counts()))
-        if not (hits + misses).all():
-            self._undefined(self._why_undefined)
+        hits, misses = self._parts(self._selected(statistics[0].counts()[0])[0][0])
+        self.undefined(not (hits + misses).all(), self._why_undefined)
         interval = wilson(hits, hits + misses, z)
         return interval if self.average is None else Interval(*(float(end[0]) for end in interval))
 
 
-class Precision(Proportion):
+class Precision(Proportion[A]):
     """TP / (TP + FP): the share of flagged rows that are positive.
 
     >>> Precision().step([1, 0, 1], [0.9, 0.8, 0.1])
@@ -148,7 +161,7 @@ class Precision(Proportion):
         return c.tp, c.fp
 
 
-class Recall(Proportion):
+class Recall(Proportion[A]):
     """TP / (TP + FN): the share of positives that are flagged, also called sensitivity or TPR.
 
     >>> Recall(num_classes=3, average=None).step([0, 1, 2, 2], [0, 2, 2, 1])
@@ -161,7 +174,7 @@ class Recall(Proportion):
         return c.tp, c.fn
 
 
-class Specificity(Proportion):
+class Specificity(Proportion[A]):
     """TN / (TN + FP): the share of negatives that are left alone.
 
     >>> Specificity().step([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
@@ -174,7 +187,7 @@ class Specificity(Proportion):
         return c.tn, c.fp
 
 
-class FalsePositiveRate(Proportion):
+class FalsePositiveRate(Proportion[A]):
     """FP / (FP + TN): the share of negatives that are flagged.
 
     >>> FalsePositiveRate().step([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
@@ -188,7 +201,7 @@ class FalsePositiveRate(Proportion):
         return c.fp, c.tn
 
 
-class Jaccard(Proportion):
+class Jaccard(Proportion[A]):
     """TP / (TP + FP + FN): intersection over union. Its macro average is segmentation's mean IoU.
 
     >>> Jaccard().step([1, 1, 0, 0], [1, 0, 0, 0])
@@ -201,7 +214,7 @@ class Jaccard(Proportion):
         return c.tp, c.fp + c.fn
 
 
-class FBeta(CountsMetric):
+class FBeta(CountsMetric[A]):
     """(1 + β²) TP / ((1 + β²) TP + β² FN + FP): recall counts `beta` times as much as precision.
 
     >>> FBeta(beta=2).step([1, 1, 0], [1, 0, 1])
@@ -211,7 +224,9 @@ class FBeta(CountsMetric):
     higher_is_better = True
     _why_undefined = Jaccard._why_undefined
 
-    def __init__(self, beta: float, **options: Unpack[RatioOptions]) -> None:
+    option_help = {"beta": "How many times as much recall counts as precision."}
+
+    def __init__(self, beta: float, **options: Unpack[RatioOptions[A]]) -> None:
         self.beta = check.number("beta", beta, 0, 1e100)
         super().__init__(**options)
 
@@ -224,7 +239,7 @@ class FBeta(CountsMetric):
         return hits / (hits + self.beta**2 * c.fn + c.fp)
 
 
-class F1(CountsMetric):
+class F1(CountsMetric[A]):
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall.
 
     >>> F1(pos_label="spam", neg_label="ham").step(["spam", "ham", "spam"], [0.9, 0.7, 0.8])

@@ -1,40 +1,80 @@
 """Regression metrics."""
 
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypedDict, Unpack
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Literal, TypedDict, Unpack
 
 import numpy as np
 
-from streameval.aliases import FloatArray
-from streameval.core.metric import Metric
+from streameval import numerics
+from streameval.aliases import FloatArray, NanPolicy, TypeVar
+from streameval.core.metric import Combined, NumberOrArray
 from streameval.errors import InputError
 from streameval.inputs import options as check
+from streameval.inputs.domains import Domain
 from streameval.inputs.regression import Targets, constant
 from streameval.metrics.averages import Average
 from streameval.results.types import Interval
 from streameval.statistics.base import Spec
-from streameval.statistics.comoments import ComomentsSpec
-from streameval.statistics.largest import LargestSpec
-from streameval.statistics.moments import Moments, MomentsSpec, Quantity
+from streameval.statistics.comoments import Comoments
+from streameval.statistics.largest import Largest
+from streameval.statistics.moments import Moments
+from streameval.statistics.quantities import Quantity, quantity, the_truth
 
+M = TypeVar("M", bound=Combined | Literal["raw_values"], default=Combined, covariant=True)
 MAX_OUTPUTS = 1 << 24
+_LARGEST = sys.float_info.max
+_ABOVE_MINUS_ONE = Domain(math.nextafter(-1, 0), _LARGEST)
 
 
-class RegressionOptions(TypedDict, total=False):
+@quantity()
+def error(y: float, p: float, parameter: float) -> float:
+    return p - y
+
+
+@quantity()
+def squared_error(y: float, p: float, parameter: float) -> float:
+    return (p - y) * (p - y)
+
+
+@quantity()
+def absolute_error(y: float, p: float, parameter: float) -> float:
+    return abs(p - y)
+
+
+@quantity()
+def relative_error(y: float, p: float, parameter: float) -> float:
+    return abs(p - y) / abs(y) if y != 0.0 else np.nan
+
+
+@quantity()
+def pinball_loss(y: float, p: float, alpha: float) -> float:
+    return (y - p) * (alpha if y > p else alpha - 1.0)
+
+
+@quantity(_ABOVE_MINUS_ONE)
+def squared_log_error(y: float, p: float, parameter: float) -> Any:
+    gap = numerics.log1p_gap(p, y)
+    return gap * gap if (y > -1.0) & (p > -1.0) & (max(y, p) <= _LARGEST) else np.nan
+
+
+class RegressionOptions(TypedDict, Generic[M], total=False):
     num_outputs: int | None
-    multioutput: str | Sequence[float]
-    nan_policy: str
+    multioutput: M
+    nan_policy: NanPolicy
 
 
-class Regression(Metric[Any]):
-    """Compares equal shapes element by element.
+class Regression(NumberOrArray[M]):
+    """Compares equal shapes element by element."""
 
-    With `num_outputs`, the last axis holds that many columns, which are kept apart. `multioutput` then combines
-    them: "uniform_average", "raw_values" for an array, or one weight per column.
-    """
-
+    option_help = {
+        "num_outputs": "The last axis holds this many columns, which are kept apart.",
+        "multioutput": 'How they are combined: "uniform_average", "raw_values" for an array, or a weight for each. R2 '
+        'and ExplainedVariance also take "variance_weighted".',
+    }
     _multioutputs: ClassVar[tuple[str, ...]] = ("uniform_average", "raw_values")
     _differs_by_column = False
 
@@ -42,8 +82,8 @@ class Regression(Metric[Any]):
         self,
         *,
         num_outputs: int | None = None,
-        multioutput: str | Sequence[float] = "uniform_average",
-        nan_policy: str = "raise",
+        multioutput: M = "uniform_average",  # type: ignore[assignment]
+        nan_policy: NanPolicy = "raise",
     ) -> None:
         self.num_outputs = None if num_outputs is None else check.whole("num_outputs", num_outputs, 1, MAX_OUTPUTS)
         self._outputs = self.num_outputs or 1
@@ -63,24 +103,23 @@ class Regression(Metric[Any]):
                 f"{type(self).__name__} of each column is not that of all values. Give num_outputs={{columns}} "
                 "for the mean over the columns, as in scikit-learn, or num_outputs=1 to take each value as a row."
             )
-        self._uses(*self._needs(Targets(omit=check.omits(nan_policy), outputs=outputs)), no_columns=no_columns)
+        self.uses(*self._needs(Targets(omit=check.omits(nan_policy), outputs=outputs)), no_columns=no_columns)
 
     @abstractmethod
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]: ...
 
-    def _moments(self, reader: Targets, quantity: Quantity, parameter: float = 0.0) -> MomentsSpec:
-        checks_itself = reader.domain == quantity.domain and not reader.outputs and quantity != Quantity.TRUTH
-        return MomentsSpec(reader, quantity, parameter, checks_itself, outputs=self._outputs)
+    def _moments(self, reader: Targets, quantity: Quantity) -> Spec[Moments]:
+        return Spec(reader, Moments, (quantity, self._outputs))
 
-    def _combine(self, values: FloatArray) -> Any:
+    def _combine(self, values: FloatArray) -> FloatArray:
         if not isinstance(self.multioutput, str):
-            return float(np.average(values[self.multioutput > 0], weights=self.multioutput[self.multioutput > 0]))
+            return np.average(values[:, self.multioutput > 0], 1, self.multioutput[self.multioutput > 0])  # type: ignore[no-any-return]
         if self.multioutput == "raw_values":
             return values
-        return float(values[0] if len(values) == 1 else values.mean())
+        return values[:, 0] if self._outputs == 1 else values.mean(axis=1)
 
 
-class AverageError(Regression, Average):
+class AverageError(Regression[M], Average[Any]):
     higher_is_better: bool | None = False
     _quantity: ClassVar[Quantity]
 
@@ -93,7 +132,7 @@ class AverageError(Regression, Average):
         return super()._interval(z, *statistics)
 
 
-class MSE(AverageError):
+class MSE(AverageError[M]):
     """Mean squared error: the mean of (y_pred − y_true)².
 
     >>> mse = MSE()
@@ -102,34 +141,34 @@ class MSE(AverageError):
     3.0
     """
 
-    _quantity = Quantity.SQUARED_ERROR
+    _quantity = squared_error
 
 
-class RMSE(AverageError):
+class RMSE(AverageError[M]):
     """The square root of the mean squared error, taken for each output before they are combined.
 
     >>> RMSE().step([0, 0], [3, -3])
     3.0
     """
 
-    _quantity = Quantity.SQUARED_ERROR
+    _quantity = squared_error
     _differs_by_column = True
 
     def _transform(self, mean: FloatArray) -> FloatArray:
         return np.sqrt(mean)
 
 
-class MAE(AverageError):
+class MAE(AverageError[M]):
     """Mean absolute error: the mean of |y_pred − y_true|.
 
     >>> MAE().step([0, 0], [2, 6], sample_weight=[3, 1])
     3.0
     """
 
-    _quantity = Quantity.ABSOLUTE_ERROR
+    _quantity = absolute_error
 
 
-class MeanError(AverageError):
+class MeanError(AverageError[M]):
     """The mean of y_pred − y_true: above 0 when predictions run high.
 
     >>> MeanError().step([0, 0], [2, -1])
@@ -137,11 +176,11 @@ class MeanError(AverageError):
     """
 
     higher_is_better = None
-    _quantity = Quantity.ERROR
+    _quantity = error
     _floor = -math.inf
 
 
-class MAPE(AverageError):
+class MAPE(AverageError[M]):
     """Mean absolute percentage error, as a fraction: the mean of |y_pred − y_true| / |y_true|.
 
     It is undefined once a target is 0.
@@ -150,15 +189,15 @@ class MAPE(AverageError):
     0.25
     """
 
-    _quantity = Quantity.RELATIVE_ERROR
+    _quantity = relative_error
 
-    def _formula(self, *statistics: Any) -> Any:
-        if statistics[0].weight > 0 and np.isnan(statistics[0].mean).any():
-            self._undefined("a value of y_true is 0, and its error cannot be a share of it")
-        return super()._formula(*statistics)
+    def read_out(self, *statistics: Any) -> Any:
+        mean, empty = statistics[0].mean()
+        self.undefined(np.isnan(mean).any(axis=1) & ~empty, "a value of y_true is 0, and its error cannot be a share of it")
+        return super().read_out(*statistics)
 
 
-class MSLE(AverageError):
+class MSLE(AverageError[M]):
     """Mean squared logarithmic error: the mean of (log(1 + y_pred) − log(1 + y_true))². Values must be above −1.
 
     >>> round(MSLE().step([0.0], [math.e - 1]), 12)
@@ -166,28 +205,29 @@ class MSLE(AverageError):
     """
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        quantity, advice = Quantity.SQUARED_LOG_ERROR, "MSLE needs finite values above -1"
-        reader = Targets(omit=reader.omit, outputs=reader.outputs, domain=quantity.domain, advice=advice)
-        return [self._moments(reader, quantity)]
+        reader = replace(reader, domain=_ABOVE_MINUS_ONE, advice="MSLE needs finite values above -1")
+        return [self._moments(reader, squared_log_error)]
 
 
-class PinballLoss(AverageError):
+class PinballLoss(AverageError[M]):
     """The loss of a prediction of quantile `alpha`: alpha × shortfall, or (1 − alpha) × excess.
 
     >>> PinballLoss(alpha=0.75).step([4, 0], [0, 4])
     2.0
     """
 
-    def __init__(self, alpha: float = 0.5, **options: Unpack[RegressionOptions]) -> None:
+    option_help = {"alpha": "The quantile that is predicted."}
+
+    def __init__(self, alpha: float = 0.5, **options: Unpack[RegressionOptions[M]]) -> None:
         self.alpha = check.number("alpha", alpha, 0, 1)
         super().__init__(**options)
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [self._moments(reader, Quantity.PINBALL, self.alpha)]
+        return [self._moments(reader, replace(pinball_loss, parameter=self.alpha))]
 
 
-class Explained(Regression):
-    """One minus the share of the target's variance that is left over. `multioutput` also takes "variance_weighted"."""
+class Explained(Regression[M]):
+    """One minus the share of the target's variance that is left over."""
 
     higher_is_better = True
     _multioutputs = (*Regression._multioutputs, "variance_weighted")
@@ -195,51 +235,52 @@ class Explained(Regression):
     _quantity: ClassVar[Quantity]
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [self._moments(reader, self._quantity), self._moments(reader, Quantity.TRUTH)]
+        return [self._moments(reader, self._quantity), self._moments(reader, the_truth)]
 
     @abstractmethod
     def _left_over(self, errors: Moments) -> FloatArray: ...
 
-    def _formula(self, *statistics: Any) -> Any:
+    def read_out(self, *statistics: Any) -> Any:
         errors, truth = statistics
-        if truth.weight == 0:
-            return self._combine(np.full(self._outputs, self._undefined()))
-        variance, left_over = truth.variance, self._left_over(errors)
-        varies = variance > 0
-        if isinstance(self.multioutput, str) and self.multioutput == "variance_weighted" and varies.any():
-            return float(1 - left_over[varies].sum() / variance.sum())
-        if not varies.all():
-            variance = np.where(varies, variance, self._undefined("y_true does not vary"))
-        return self._combine(1 - left_over / variance)
+        variance, left_over = truth.variance(), self._left_over(errors)
+        weighted = isinstance(self.multioutput, str) and self.multioutput == "variance_weighted"
+        if weighted:
+            left_over = np.where(variance > 0, left_over, 0).sum(axis=1, keepdims=True)
+            variance = variance.sum(axis=1, keepdims=True)
+        if np.count_nonzero(variance > 0) < variance.size:
+            self.undefined(truth.weight == 0)
+            self.undefined((variance == 0).any(axis=1), "y_true does not vary")
+        explained = 1 - numerics.ratio(left_over, variance)
+        return explained[:, 0] if weighted else self._combine(explained)
 
 
-class R2(Explained):
+class R2(Explained[M]):
     """The coefficient of determination: 1 − MSE / Var(y_true). It is undefined while y_true is constant.
 
     >>> R2().step([0, 1, 2, 3], [1, 1, 2, 2])
     0.6
     """
 
-    _quantity = Quantity.SQUARED_ERROR
+    _quantity = squared_error
 
     def _left_over(self, errors: Moments) -> FloatArray:
-        return errors.mean
+        return errors.mean()[0]
 
 
-class ExplainedVariance(Explained):
+class ExplainedVariance(Explained[M]):
     """1 − Var(y_pred − y_true) / Var(y_true): R² that forgives a constant offset.
 
     >>> ExplainedVariance().step([0, 1, 2], [5, 6, 7])
     1.0
     """
 
-    _quantity = Quantity.ERROR
+    _quantity = error
 
     def _left_over(self, errors: Moments) -> FloatArray:
-        return errors.variance
+        return errors.variance()
 
 
-class MaxError(Regression):
+class MaxError(Regression[M]):
     """The largest |y_pred − y_true| among the rows whose weight is not 0.
 
     >>> MaxError().step([0, 0], [2, -5])
@@ -249,14 +290,14 @@ class MaxError(Regression):
     higher_is_better = False
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [LargestSpec(reader, outputs=self._outputs)]
+        return [Spec(reader, Largest, (self._outputs,))]
 
-    def _formula(self, *statistics: Any) -> Any:
-        errors = statistics[0].errors
-        return self._combine(errors.copy() if errors[0] >= 0 else np.full(self._outputs, self._undefined()))
+    def read_out(self, *statistics: Any) -> Any:
+        errors = statistics[0].state
+        return self._combine(np.where(errors < 0, self.undefined(errors[:, 0] < 0), errors))
 
 
-class Pearson(Regression):
+class Pearson(Regression[M]):
     """Pearson's correlation: Cov(y_true, y_pred) / (SD(y_true) × SD(y_pred)).
 
     >>> round(Pearson().step([1, 2, 3], [6, 4, 2]), 12)
@@ -267,13 +308,12 @@ class Pearson(Regression):
     _differs_by_column = True
 
     def _needs(self, reader: Targets) -> Sequence[Spec[Any]]:
-        return [ComomentsSpec(reader, outputs=self._outputs)]
+        return [Spec(reader, Comoments, (self._outputs,))]
 
-    def _formula(self, *statistics: Any) -> Any:
-        if statistics[0].weight == 0:
-            return self._combine(np.full(self._outputs, self._undefined()))
-        truth, pred, both = statistics[0].products()
+    def read_out(self, *statistics: Any) -> Any:
+        weight, truth, pred, both = statistics[0].sums()
         scale = np.sqrt(truth) * np.sqrt(pred)
-        if not scale.all():
-            scale = np.where(scale > 0, scale, self._undefined("y_true or y_pred does not vary"))
-        return self._combine(np.clip(both / scale, -1, 1))
+        if np.count_nonzero(scale) < scale.size:
+            self.undefined(empty := weight[:, 0] == 0)
+            self.undefined(~scale.all(axis=1) & ~empty, "y_true or y_pred does not vary")
+        return self._combine(np.minimum(np.maximum(numerics.ratio(both, scale), -1), 1))

@@ -12,6 +12,7 @@ import numpy as np
 
 from streameval.aliases import Data
 from streameval.compose.window import Panes
+from streameval.compose.wrapper import evaluate_each
 from streameval.core.accumulator import from_bytes
 from streameval.core.engine import Engine
 from streameval.errors import FormatError, InputError, quietly
@@ -20,15 +21,18 @@ from streameval.inputs import times
 from streameval.inputs.domains import Domain
 from streameval.inputs.groups import in_order
 from streameval.monitoring import alerts as alerting
-from streameval.monitoring import drift, values
+from streameval.metrics import distribution as drift
+from streameval.monitoring import values
 from streameval.monitoring.alerts import Alert, AlertEvent
 from streameval.monitoring.database import COUNTERS, Link, scalar, setting
 from streameval.monitoring.gate import Gate
 from streameval.monitoring.ledger import Ledger
 from streameval.monitoring.panes import PaneReader, waiting_panes
-from streameval.monitoring.report import History, Report
-from streameval.monitoring.settings import Settings, saved_options
-from streameval.monitoring.summary import Part
+from streameval.monitoring.report import History, Report, Slot
+from streameval.monitoring.settings import COUNTS, SCORES, Settings, saved_options
+from streameval.monitoring.summary import EVERYONE
+from streameval.results.base import by_slot
+from streameval.statistics.distribution import Cumulative
 
 _log = logging.getLogger("streameval")
 _NEVER = -(1 << 32)
@@ -89,7 +93,7 @@ class Monitor:
         self._max_ahead = times.duration("max_ahead", max_ahead, zero=True)
         limit = check.whole("max_groups", max_groups, 1, 2**31 - 1)
         given = None if reference is None else drift.as_distribution(reference)
-        if given is not None and not given._cumulative().weight:
+        if given is not None and not given.cumulative().weight:
             raise InputError("reference has no scores.")
         self._alerts = self._checked(list(alerts))
 
@@ -216,7 +220,7 @@ class Monitor:
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in self._settings.options().items() if name != "metrics")
-        return f"Monitor({self._settings.metrics._describe()}, {shown}, path={self.path and str(self.path)!r})"
+        return f"Monitor({self._settings.metrics.describe()}, {shown}, path={self.path and str(self.path)!r})"
 
     def _now(self, now: Data) -> float:
         given = self._clock() if now is None else now
@@ -235,7 +239,7 @@ class Monitor:
                 raise InputError(f"Two alerts are named {alert.name!r}. Tell them apart with name=.")
         return alerts
 
-    def _attach(self, reference: "drift.ScoreDistribution | None") -> drift.Cumulative | None:
+    def _attach(self, reference: "drift.ScoreDistribution | None") -> Cumulative | None:
         """Make the database or check its options, and store or fetch the reference."""
         if not self._writer.is_set_up():
             marks = dict.fromkeys(("first_open", "first_kept"), _NEVER)
@@ -247,7 +251,7 @@ class Monitor:
             saved = setting(connection, "reference")
         if saved is None and any(alert.metric in alerting.DRIFT for alert in self._alerts):
             raise InputError("An alert on drift needs reference=, the scores to compare with.")
-        return saved and from_bytes(saved)._cumulative()  # type: ignore[no-any-return]
+        return saved and from_bytes(saved).cumulative()  # type: ignore[no-any-return]
 
     def _report(self, connection: sqlite3.Connection, panes: PaneReader, last: int, now: float) -> Report:
         settings, first = self._settings, last - self._settings.cut.count + 1
@@ -260,21 +264,23 @@ class Monitor:
             connection, "SELECT count(*) FROM early WHERE pane < ?", settings.first_open(self._now(None))
         )
 
-        def report(part: Part, groups: dict[Any, Report]) -> Report:
-            accumulator = settings.metrics._twin(part.metrics)
-            moved = None
-            if self._reference is not None:
-                moved = drift.compare(self._reference, drift.Cumulative(part.scores.statistics[0]))
-            return Report(
-                start,
-                end,
-                accumulator.compute(),
-                **part.counts,
-                drift=moved,
-                accumulator=accumulator,
-                counters=counters,
-                group_reports=groups,
-            )
-
-        parts = {values.text_key(text): part for text, part in summary.parts.items() if text is not None}
-        return report(summary.part(None), {key: report(parts[key], {}) for key in in_order(parts)})
+        slots = summary.slots
+        texts = slots.keys["group"]
+        slots.inner.grow(max(slots.inner.size, int(texts.find([EVERYONE], np.zeros(1))[0]) + 1))
+        keys, state = [values.text_key(text) if text else None for text in texts.listed()], slots.inner
+        metrics = state.part(settings.metrics.plan)
+        if state.size == 1:
+            results = settings.metrics.evaluate_slots(metrics)
+        else:
+            results = evaluate_each(settings.metrics, metrics, "group", lambda some: [keys[i] or "all" for i in some])
+        moved: list[Any] = [None] * state.size
+        if self._reference is not None:
+            moved = [drift.compare(self._reference, scores) for scores in state[SCORES.specs[0]].cumulative()]
+        counts = state.counts()[:, -len(COUNTS) :].tolist()
+        reports = {
+            key: Report(start, end, result, *counts[slot], moved[slot], counters, Slot(settings.metrics, metrics, slot))
+            for slot, (key, result) in enumerate(zip(keys, by_slot(results), strict=True))
+        }
+        overall = reports.pop(None)
+        overall.group_reports.update((key, reports[key]) for key in in_order(reports))
+        return overall

@@ -4,12 +4,23 @@ import datetime
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from streameval.monitoring.drift import DriftResult
+import numpy as np
+
+from streameval.locks import once
+from streameval.metrics.distribution import DriftResult
 from streameval.results import tidy
 from streameval.results.base import Printable, Results
 from streameval.results.tables import Table
+
+
+class Slot(NamedTuple):
+    """Where a report's labelled rows are."""
+
+    template: Any
+    state: Any
+    number: int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,9 +40,14 @@ class Report(Printable):
     defaulted: int
     unlabelled: int
     drift: DriftResult | None
-    accumulator: Any
     counters: dict[str, int]
+    _slot: Slot
     group_reports: dict[Any, "Report"] = field(default_factory=dict)
+
+    @once
+    def accumulator(self) -> Any:
+        template, state, slot = self._slot
+        return template.with_state(state.total(np.array([slot])))
 
     @property
     def groups(self) -> Results:
@@ -67,10 +83,10 @@ class Report(Printable):
         """The metrics with their support, coverage and drift, as flat names and floats."""
         numbers = {"predictions": float(self.predictions), "labelled": float(self.labelled), "coverage": self.coverage}
         drift = {} if self.drift is None else {"psi": self.drift.psi, "drift_ks": self.drift.ks}
-        values = tidy.flat(self.accumulator._records(self.metrics), "")
+        values = tidy.flat(self._slot.template.records_of(self.metrics), "")
         return {prefix + key: value for key, value in (numbers | values | drift).items()}
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         rows = [("all", self.to_dict()), *((key, report.to_dict()) for key, report in self.group_reports.items())]
         names = list(rows[0][1])
         caption = (
@@ -84,6 +100,6 @@ class Report(Printable):
 class History(Results):
     """Reports by the time at which their window ends. It prints a row for each."""
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         rows = {f"{end:%Y-%m-%d %H:%M:%S}": Results(report.to_dict()) for end, report in self.items()}
-        return Results(rows, "window end (UTC)")._tables()
+        return Results(rows, "window end (UTC)").tables()

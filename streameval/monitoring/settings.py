@@ -6,8 +6,15 @@ from typing import Any
 from streameval.compose.window import Panes
 from streameval.core import options
 from streameval.core.engine import Engine
+from streameval.core.plan import Plan
 from streameval.errors import FormatError, InputError
+from streameval.inputs.regression import Values
+from streameval.locks import once
+from streameval.metrics.distribution import ScoreDistribution
 from streameval.storage import container, registry
+
+SCORES = ScoreDistribution(nan_policy="omit")
+COUNTS = ("predictions", "labelled", "defaulted", "unlabelled")
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,11 @@ class Settings:
     label_wait: float
     keep: float
     default_label: Any
+
+    @once
+    def plan(self) -> Plan:
+        """Of a summary: the metrics' statistics, the scores', and a reader with none to count each sort of row."""
+        return Plan([*self.metrics.plan.specs, *SCORES.specs], counted=[Values(omit=False, name=n) for n in COUNTS])
 
     def first_not_due(self, now: float) -> int:
         """Labels are due `label_wait` after their pane ends."""

@@ -1,6 +1,8 @@
-"""Plots of results, drawn with matplotlib. Results reach this through their `.plot()`."""
+"""Plots of results, drawn with matplotlib. Importing this gives results their `.plot()`."""
 
 from typing import TYPE_CHECKING, Any
+
+from streameval.results.base import Plottable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,3 +21,6 @@ def draw(result: Any, ax: "Axes | None", **options: Any) -> "Axes":
         _, ax = pyplot.subplots(layout="constrained")
     charts.chart(result, ax, **options)
     return ax
+
+
+Plottable.draw = draw

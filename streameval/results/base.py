@@ -1,28 +1,31 @@
 """The bases of results that are more than a number."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from streameval.aliases import IntArray, TypeVar
 from streameval.results.tables import Table, cell, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+V = TypeVar("V", default=Any)
+
 
 class Printable:
     """Shows itself as tables."""
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(table.text() for table in self._tables())
+        return "\n\n".join(table.text() for table in self.tables())
 
     def _repr_html_(self) -> str:
-        return "".join(table.html() for table in self._tables())
+        return "".join(table.html() for table in self.tables())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
@@ -35,10 +38,10 @@ class Result(Printable):
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def _numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         return {name: value for name, value in self._fields().items() if isinstance(value, float)}
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         name = type(self).__name__.removesuffix("Result")
         columns = {key: value.ravel() for key, value in self._fields().items() if isinstance(value, np.ndarray)}
         if not columns:
@@ -49,7 +52,7 @@ class Result(Printable):
             ["..."] * (len(columns) + 1) if i is None else [i, *(column[i] for column in columns.values())]
             for i in shortened(length, 10)
         ]
-        notes = [f"{length:,} points", *(f"{key} {cell(value)}" for key, value in self._numbers().items())]
+        notes = [f"{length:,} points", *(f"{key} {cell(value)}" for key, value in self.numbers().items())]
         yield Table(["", *columns], rows, f"{name}: {', '.join(notes)}")
 
     def __eq__(self, other: object) -> bool:
@@ -59,21 +62,25 @@ class Result(Printable):
 
 
 class Plottable:
+    #: The `plots` package sets it.
+    draw: ClassVar[Callable[..., "Axes"]]
+
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """Draw on `ax`, or on a new figure, and return the axes. It needs matplotlib."""
-        from streameval import plots
-
-        return plots.draw(self, ax, **options)
+        return Plottable.draw(self, ax, **options)
 
 
-class Results(Printable, dict[Any, Any]):
+class Results(Printable, dict[Any, V]):
     """A dict of results that prints as a table."""
+
+    heading = "metric"
 
     def __init__(self, items: Any = (), heading: str = "metric") -> None:
         super().__init__(items)
-        self.heading = heading
+        if heading != "metric":
+            self.heading = heading
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         if self and all(isinstance(value, Results) and value._is_flat() for value in self.values()):
             keys = list(dict.fromkeys(key for value in self.values() for key in value))
             rows = [[name, *(value.get(key, "") for key in keys)] for name, value in self.items()]
@@ -84,12 +91,29 @@ class Results(Printable, dict[Any, Any]):
             yield Table([self.heading, "value"], plain)
         for key, value in self.items():
             if isinstance(value, Printable):
-                for table in value._tables():
+                for table in value.tables():
                     yield dataclasses.replace(table, caption=f"[{cell(key)}] {table.caption}".rstrip())
 
     def _is_flat(self) -> bool:
         return self.heading == "metric" and not any(isinstance(value, Printable) for value in self.values())
 
 
-class ClassCurves(Results, Plottable):
+class ClassCurves(Results[V], Plottable):
     """One curve for each class, by its label."""
+
+
+def by_slot(results: Any, order: IntArray | None = None) -> list[Any]:
+    """What `evaluate_slots` gave, as one result for each slot, or for those in `order`."""
+    if isinstance(results, dict):
+        rows = zip(*(by_slot(member, order) for member in results.values()), strict=True)
+        return [Results(zip(results, row, strict=True)) for row in rows]
+    if isinstance(results, np.ndarray):
+        chosen = results if order is None else results.take(order, axis=0)
+        return chosen.tolist() if chosen.ndim == 1 else list(chosen)
+    return list(results) if order is None else [results[slot] for slot in order.tolist()]
+
+
+def first_slot(results: Any) -> Any:
+    if type(results) is np.ndarray and results.ndim == 1:
+        return results.item(0)
+    return Results({key: first_slot(value) for key, value in results.items()}) if type(results) is dict else results[0]

@@ -23,7 +23,7 @@ def records(name: str, result: Any, axis: tuple[str, Sequence[Any]]) -> Iterator
         for label, value in zip(axis[1], result.tolist(), strict=False):
             yield Record(name, {axis[0]: label}, value)
     elif isinstance(result, Result):
-        for field, value in result._numbers().items():
+        for field, value in result.numbers().items():
             yield from records(f"{name}_{field}", value, axis)
     else:
         for label, value in result.items():

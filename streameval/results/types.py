@@ -116,10 +116,10 @@ class ConfusionMatrixResult(Result, Plottable):
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise TypeError('Libraries disagree on the layout. Call to_numpy(rows="actual") or rows="predicted".')
 
-    def _numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         return {}
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         shown = shortened(len(self.classes), MAX_COLUMNS)
         names = ["..." if i is None else self.classes[i] for i in shown]
         rows = [
@@ -138,14 +138,14 @@ class BinaryConfusionMatrixResult(ConfusionMatrixResult):
     fn: Any
     tp: Any
 
-    def _numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         counts = {"tp": self.tp, "fp": self.fp, "fn": self.fn, "tn": self.tn}
         return {name: value * 1.0 for name, value in counts.items()}
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         if self._by_actual.ndim == 2:
-            return super()._tables()
-        counts = self._numbers()
+            return super().tables()
+        counts = self.numbers()
         return iter([Table(["label", *counts], list(zip(self.classes, *counts.values(), strict=True)))])
 
 
@@ -161,12 +161,12 @@ class ClassificationReportResult(Result):
     accuracy: float
     averages: dict[str, dict[str, float]]
 
-    def _numbers(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         averages = {f"{kind}_{name}": value for kind, row in self.averages.items() for name, value in row.items()}
         per_class = {"precision": self.precision, "recall": self.recall, "f1": self.f1}
         return {"accuracy": self.accuracy, **averages, **per_class}
 
-    def _tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[Table]:
         total = float(np.sum(self.support))
         rows: list[Any] = list(zip(self.classes, self.precision, self.recall, self.f1, self.support, strict=True))
         rows += [[f"{kind} average", *row.values(), total] for kind, row in self.averages.items()]

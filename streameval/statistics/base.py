@@ -1,38 +1,53 @@
-"""What every statistic is, and the frozen options that describe one."""
+"""What every statistic is, and the frozen options that describe one.
+
+A statistic holds any number of slots, each the summary of its own rows. A lone metric has one, and a group or a pane
+is one of many.
+"""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from streameval.aliases import Array, FloatArray
-from streameval.errors import FormatError
+from streameval.aliases import Array, FloatArray, IntArray
+from streameval.inputs.domains import Domain
 from streameval.inputs.rows import Reader
+from streameval.jit import helper
+from streameval.storage.checks import Tree, saved_array
 
-#: Saved state: dicts and lists of JSON values and NumPy arrays.
-Tree = Any
+#: The slot of all the rows, or of each.
+Slots: TypeAlias = int | IntArray
 
 
 class Statistic(ABC):
-    #: Whether `add`, given no weights, refuses all that its reader would, so that a lone metric need not check first.
-    checks_itself = False
-    #: Whether it does so given weights too, which may then have any dtype and need not be valid.
-    checks_weights = False
+    """It starts with no slots. `add` and `merge` cannot fail."""
+
+    size = 0
+    decays = True
+    #: The domains of truth and prediction that `add_checked` tests for itself, in the pass that adds them.
+    checks: tuple[Domain, Domain] | None = None
 
     @abstractmethod
-    def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        """Add contiguous rows. Those that a reader passed are always taken; on False nothing was changed."""
+    def grow(self, size: int) -> None:
+        """Add empty slots, to make `size`."""
 
     @abstractmethod
-    def merge(self, other: Self) -> None:
-        """Add `other`, keeping none of its memory. It cannot fail."""
+    def add(self, truth: Array, pred: Array, weight: FloatArray | None, slots: Slots) -> Any:
+        """Add contiguous rows that a reader has passed."""
 
-    def merge_all(self, others: Sequence[Self]) -> None:
-        for other in others:
-            self.merge(other)
+    def add_checked(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        """Add vectors to the first slot if they are inside `checks`, and their weights valid. Otherwise do nothing."""
+        return weight is None and bool(self.add(truth, pred, None, 0))
+
+    def accepts(self, truth: Array, pred: Array) -> bool:
+        """Whether saved rows, of the shapes that the reader gives, are safe for the kernels."""
+        return self.checks is None or (self.checks[0].holds(truth) and self.checks[1].holds(pred))
+
+    @abstractmethod
+    def merge(self, other: Self, source: IntArray, target: IntArray) -> None:
+        """Add each `source` slot of `other` to the `target` slot beside it, keeping none of its memory."""
 
     @abstractmethod
     def scale(self, factor: float) -> None:
@@ -43,80 +58,75 @@ class Statistic(ABC):
         """All of the state and none of the caches. The arrays may be the live ones."""
 
     @abstractmethod
-    def restore(self, tree: Tree) -> None:
-        """Fill an empty statistic from a dump that may be damaged, or raise `FormatError`."""
+    def restore(self, tree: Tree, size: int) -> None:
+        """Take `size` slots from a dump that may be damaged, or raise `FormatError`."""
+
+    @abstractmethod
+    def copy(self) -> Self: ...
+
+
+class Table(Statistic):
+    """A statistic that is one array, `state`, with an entry of the same shape for each slot."""
+
+    empty = 0.0
+
+    def __init__(self, *shape: int) -> None:
+        self.state = self._room = np.empty((0, *shape))
+
+    def grow(self, size: int) -> None:
+        self._room = with_room(self._room, self.size, size, self.empty)
+        self.state, self.size = self._room[:size], size
+
+    def dump(self) -> Tree:
+        return self.state
+
+    def restore(self, tree: Tree, size: int) -> None:
+        self.state = self._room = saved_array(tree, (size, *self.state.shape[1:]))
+        self.size = size
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray):
-                setattr(twin, name, value.copy())
+        twin.state = twin._room = self.state.copy()
         return twin
+
+
+def with_room(array: Array, used: int, wanted: int, fill: float = 0) -> Array:
+    """The array, or a longer one with its `used` entries. It doubles while small, and then grows by a quarter."""
+    if wanted <= len(array):
+        return array
+    length = wanted if not used else 1 << (wanted - 1).bit_length() if wanted <= 1 << 20 else wanted + wanted // 4
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[:used] = array[:used]
+    if fill:
+        longer[used:] = fill
+    return longer
+
+
+@helper
+def slot_at(slots: Any, i: int) -> Any:
+    """Row i's slot, unsigned to spare numba's test for negative indices. None puts every row in the first."""
+    if slots is None:
+        return np.uint64(0)
+    return np.uint64(slots[np.uint64(i)])
+
+
+def for_kernel(state: Array, slots: Slots) -> tuple[Array, IntArray | None]:
+    """The arguments for a kernel that uses `slot_at`."""
+    return ((state[slots:] if slots else state), None) if isinstance(slots, int) else (state, slots)
 
 
 S = TypeVar("S", bound=Statistic, covariant=True)
 
 
 @dataclass(frozen=True)
-class Spec(ABC, Generic[S]):
+class Spec(Generic[S]):
     """All that decides a statistic's state. Metrics in a set share the statistics whose specs are equal."""
 
     reader: Reader
+    kind: type[S]
+    options: tuple[Any, ...] = ()
 
-    @abstractmethod
-    def create(self) -> S:
-        """An empty statistic."""
-
-    def fits(self, truth: Array, pred: Array) -> bool:
-        """Whether saved rows have the shapes that the reader gives, which the kernels take for granted."""
-        return truth.ndim == pred.ndim == 1
-
-    def takes(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        """Whether saved rows are such as the reader gives."""
-        return self.fits(truth, pred) and self.create().add(truth, pred, weight)
-
-    def least_saved(self) -> int:
-        """How many values a dump has at least, so that a small file cannot ask for much memory."""
-        return 0
-
-
-@dataclass(frozen=True)
-class ColumnsSpec(Spec[S]):
-    """For a statistic that keeps `outputs` columns apart."""
-
-    outputs: int = field(default=1, kw_only=True)
-
-    def fits(self, truth: Array, pred: Array) -> bool:
-        return truth.shape == pred.shape and (pred.shape[1:] or (1,)) == (self.outputs,)
-
-    def least_saved(self) -> int:
-        return self.outputs
-
-
-def require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise FormatError(f"The saved state is damaged: {problem}.")
-
-
-def saved_array(value: Any, shape: tuple[int | None, ...], dtype: type = np.float64) -> Array:
-    """A writable copy of a saved array, which must have this dtype and shape. None allows any length."""
-    require(isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == len(shape), "an array is amiss")
-    fits = all(wanted in (None, size) for wanted, size in zip(shape, value.shape, strict=True))
-    require(fits, f"an array has shape {value.shape}, not {shape}")
-    return np.array(value, order="C")
-
-
-def saved_count(value: Any) -> int:
-    require(type(value) is int and value >= 0, f"a count is {value!r}")
-    return int(value)
-
-
-def saved_list(value: Any, length: int) -> list[Any]:
-    require(isinstance(value, list) and len(value) == length, f"a list does not have its {length} entries")
-    return list(value)
-
-
-def saved_size(tree: Tree) -> int:
-    if isinstance(tree, list | dict):
-        return sum(map(saved_size, tree.values() if isinstance(tree, dict) else tree))
-    return tree.size if isinstance(tree, np.ndarray) else 0
+    def create(self, size: int) -> S:
+        statistic = self.kind(*self.options)
+        statistic.grow(size)
+        return statistic

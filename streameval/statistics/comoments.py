@@ -1,56 +1,43 @@
 """The variances and covariance of truth and prediction, for one output or several."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from streameval.aliases import Array, FloatArray
+from streameval.aliases import Array, FloatArray, IntArray
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, distance, weight_at
-from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
+from streameval.numerics import add_to, by_output, distance, weight_at
+from streameval.statistics.base import Slots, Table, slot_at
+from streameval.storage.checks import Tree, require
 
 _BLOCK = 2048
+_MASS, _Y, _P, _YY, _PP, _YP = range(6)
 
 
-class Comoments(Statistic):
+class Comoments(Table):
     """For each output six sums, each beside its remainder: the weight, both centres, and the three centred products."""
 
     def __init__(self, outputs: int) -> None:
-        self.state = np.zeros((outputs, 6, 2))
+        super().__init__(outputs, 6, 2)
 
-    def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
-        if truth.ndim > 1:
-            truth, pred = truth.T.ravel(), pred.T.ravel()
-        _add[truth.dtype, pred.dtype, weight is None](truth, pred, weight, self.state)
-        return True
+    def add(self, truth: Array, pred: Array, weight: FloatArray | None, slots: Slots) -> None:
+        add = _add if isinstance(slots, int) else _add_each
+        add[truth.dtype, pred.dtype, weight is None](*by_output(truth, pred), weight, self.state, slots)
 
-    @property
-    def weight(self) -> float:
-        return float(self.state[0, 0].sum())
+    def sums(self) -> tuple[FloatArray, ...]:
+        """The weight, and the centred sums of truth², prediction² and truth × prediction, each (slots, outputs)."""
+        sums = self.state[..., 0] + self.state[..., 1]
+        return sums[..., _MASS], sums[..., _YY], sums[..., _PP], sums[..., _YP]
 
-    def products(self) -> FloatArray:
-        """Three rows: the centred sums of truth², prediction² and truth × prediction."""
-        return np.asarray(self.state[:, 3:].sum(axis=2).T)
-
-    def merge(self, other: Self) -> None:
-        _merge(self.state, other.state)
+    def merge(self, other: Self, source: IntArray, target: IntArray) -> None:
+        _merge[()](self.state, other.state, source, target)
 
     def scale(self, factor: float) -> None:
-        self.state[:, [0, 3, 4, 5]] *= factor
+        self.state[:, :, [_MASS, _YY, _PP, _YP]] *= factor
 
-    def dump(self) -> Tree:
-        return self.state
-
-    def restore(self, tree: Tree) -> None:
-        self.state = saved_array(tree, self.state.shape)
-        require(not (self.state[:, [0, 3, 4], 0] < 0).any(), "a weight or variance is negative")
-
-
-@dataclass(frozen=True)
-class ComomentsSpec(ColumnsSpec[Comoments]):
-    def create(self) -> Comoments:
-        return Comoments(self.outputs)
+    def restore(self, tree: Tree, size: int) -> None:
+        super().restore(tree, size)
+        require(not (self.state[:, :, [_MASS, _YY, _PP], 0] < 0).any(), "a weight or variance is negative")
 
 
 @reordered
@@ -76,12 +63,12 @@ def _centred(mass: float, y: float, p: float, yy: float, pp: float, yp: float) -
 @helper
 def _join(state: FloatArray, mass: float, y: Any, p: Any, products: Any) -> None:
     """Chan's merge. The centres `y` and `p` are pairs of a value and its remainder."""
-    before = state[0, 0] + state[0, 1]
+    before = state[_MASS, 0] + state[_MASS, 1]
     share = mass / (before + mass)
-    dy, dp = (y[0] - state[1, 0]) + (y[1] - state[1, 1]), (p[0] - state[2, 0]) + (p[1] - state[2, 1])
+    dy, dp = (y[0] - state[_Y, 0]) + (y[1] - state[_Y, 1]), (p[0] - state[_P, 0]) + (p[1] - state[_P, 1])
     between = before * share
     if mass > before:  # move the heavier centre, by the smaller step
-        state[1, 0], state[1, 1], state[2, 0], state[2, 1] = y[0], y[1], p[0], p[1]
+        state[_Y, 0], state[_Y, 1], state[_P, 0], state[_P, 1] = y[0], y[1], p[0], p[1]
         share = -before / (before + mass)
     yy, pp, yp = products[0] + between * dy * dy, products[1] + between * dp * dp, products[2] + between * dy * dp
     for field, value in enumerate((mass, dy * share, dp * share, max(yy, 0.0), max(pp, 0.0), yp)):
@@ -89,27 +76,36 @@ def _join(state: FloatArray, mass: float, y: Any, p: Any, products: Any) -> None
 
 
 @Kernel
-def _add(truth: Array, pred: Array, weight: Any, state: FloatArray) -> None:
-    rows = len(truth) // len(state)  # the outputs lie one after another
-    for output in range(len(state)):
-        ys, ps = truth[output * rows : (output + 1) * rows], pred[output * rows : (output + 1) * rows]
-        for start in range(0, rows, _BLOCK):
-            y, p = ys[start : start + _BLOCK], ps[start : start + _BLOCK]
+def _add(truth: Array, pred: Array, weight: Any, state: FloatArray, slot: int) -> None:
+    for output in range(len(truth)):
+        for start in range(0, truth.shape[1], _BLOCK):
+            y, p = truth[output, start : start + _BLOCK], pred[output, start : start + _BLOCK]
             first = 0
             while first < len(y) and weight_at(weight, start + first) == 0.0:
                 first += 1
             if first < len(y):
                 y0, p0 = np.float64(y[first]), np.float64(p[first])
-                sums = _block_sums(y, p, weight, start, y0, p0)
-                y0, p0 = y0 + sums[1], p0 + sums[2]
-                sums = _block_sums(y, p, weight, start, y0, p0)
-                _join(state[output], sums[0], (y0, sums[1]), (p0, sums[2]), sums[3:])
+                _, dy, dp, _, _, _ = _block_sums(y, p, weight, start, y0, p0)
+                y0, p0 = y0 + dy, p0 + dp
+                mass, dy, dp, yy, pp, yp = _block_sums(y, p, weight, start, y0, p0)
+                _join(state[slot, output], mass, (y0, dy), (p0, dp), (yy, pp, yp))
 
 
 @Kernel
-def _merge(state: FloatArray, other: FloatArray) -> None:
-    for output in range(len(state)):
-        b = other[output]
-        if b[0, 0] > 0.0:
-            products = b[3, 0] + b[3, 1], b[4, 0] + b[4, 1], b[5, 0] + b[5, 1]
-            _join(state[output], b[0, 0] + b[0, 1], (b[1, 0], b[1, 1]), (b[2, 0], b[2, 1]), products)
+def _add_each(truth: Array, pred: Array, weight: Any, state: FloatArray, slots: IntArray) -> None:
+    for output in range(len(truth)):
+        for i in range(len(slots)):
+            if weight_at(weight, i) > 0.0:
+                y, p = (np.float64(truth[output, i]), 0.0), (np.float64(pred[output, i]), 0.0)
+                _join(state[slot_at(slots, i), output], weight_at(weight, i), y, p, (0.0, 0.0, 0.0))
+
+
+@Kernel
+def _merge(state: FloatArray, other: FloatArray, source: IntArray, target: IntArray) -> None:
+    for i in range(len(source)):
+        for output in range(state.shape[1]):
+            b = other[source[i], output]
+            if b[_MASS, 0] > 0.0:
+                products = b[_YY, 0] + b[_YY, 1], b[_PP, 0] + b[_PP, 1], b[_YP, 0] + b[_YP, 1]
+                y, p = (b[_Y, 0], b[_Y, 1]), (b[_P, 0], b[_P, 1])
+                _join(state[target[i], output], b[_MASS, 0] + b[_MASS, 1], y, p, products)

@@ -1,232 +1,197 @@
 """The weighted mean and variance of a quantity worked out from each row, for one output or several."""
 
-import enum
 import functools
-import math
 import sys
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streameval import numerics
-from streameval.aliases import Array, FloatArray
-from streameval.inputs.domains import FINITE, Domain, all_inside
+from streameval.aliases import Array, BoolArray, FloatArray, IntArray
+from streameval.inputs.domains import all_inside
 from streameval.jit import Kernel, helper, reordered
-from streameval.numerics import add_to, distance, weight_at
-from streameval.statistics.base import ColumnsSpec, Statistic, Tree, require, saved_array
+from streameval.numerics import add_to, by_output, distance, weight_at
+from streameval.statistics.base import Slots, Table, slot_at
+from streameval.statistics.quantities import Function, Quantity
+from streameval.storage.checks import Tree, require
 
-_BLOCK = 8192
+_BLOCK, _SCATTERED_BLOCK = 8192, 1 << 15
 _LEAST_KEPT = 1 / 64  # of a sum of squares, once the part due to the mean is subtracted
-_EPSILON, _LARGEST = sys.float_info.epsilon, sys.float_info.max
+_LARGEST = sys.float_info.max
 
 
-class Quantity(enum.IntEnum):
-    TRUTH = 0
-    PRED = 1
-    ERROR = 2
-    SQUARED_ERROR = 3
-    ABSOLUTE_ERROR = 4
-    PINBALL = 5
-    RELATIVE_ERROR = 6
-    SQUARED_LOG_ERROR = 7
-    LOG_LOSS = 8
-    LOG_LOSS_FROM_LOGIT = 9
-    BRIER_FROM_LOGIT = 10
+class Sums(NamedTuple):
+    """One output of one slot. Each sum is followed by what rounding dropped from it."""
 
-    @property
-    def domain(self) -> Domain:
-        """The inputs that a kernel which checks for itself takes."""
-        return Domain(math.nextafter(-1, 0), _LARGEST) if self is Quantity.SQUARED_LOG_ERROR else FINITE
+    mass: float
+    mass_low: float
+    total: float
+    total_low: float
+    centre: float  # the mean again, so that two means keep their difference where values are large and close together
+    centre_low: float
+    spread: float  # the weighted squared distance from the centre
+    spread_low: float
 
 
-# One output's state is eight numbers: four sums, each followed by what rounding dropped from it. They are the weight,
-# the weighted total, the centre, and the weighted squared distance from the centre. The centre is the mean again,
-# held so that the difference between two means keeps its digits where the values are large and close together.
-State = Any
+_MASS, _TOTAL, _CENTRE, _SPREAD = range(0, 8, 2)
 
 
-class Moments(Statistic):
-    def __init__(self, spec: "MomentsSpec") -> None:
-        self.state = np.zeros((spec.outputs, 8))
-        self.checks_itself = self.checks_weights = spec.checks_itself
-        self._kernel, self._parameter = _kernel(spec.quantity, spec.checks_itself), spec.parameter
+class Moments(Table):
+    def __init__(self, quantity: Quantity, outputs: int = 1) -> None:
+        super().__init__(outputs, len(Sums._fields))
+        self._quantity, self._kernel = quantity, _adder(quantity.function)
+        self.checks = None if quantity.domain is None or outputs > 1 else (quantity.domain, quantity.domain)
 
-    def add(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+    def add(self, truth: Array, pred: Array, weight: FloatArray | None, slots: Slots) -> None:
+        if not isinstance(slots, int):
+            for start in range(0, len(slots), _SCATTERED_BLOCK):
+                rows = slice(start, start + _SCATTERED_BLOCK)
+                self._scatter(truth[rows], pred[rows], None if weight is None else weight[rows], slots[rows])
+            return
         if pred.ndim > 1:
-            truth, pred = (pred.T.ravel(),) * 2 if truth is pred else (truth.T.ravel(), pred.T.ravel())
-        add = self._kernel[truth.dtype, pred.dtype, weight is None or weight.dtype.char]
-        return add(truth, pred, weight, self._parameter, self.state) > 0  # type: ignore[no-any-return]
+            truth, pred = (array.ravel() for array in by_output(truth, pred))
+        add = self._kernel[truth.dtype, pred.dtype, weight is None or "d"]
+        add(truth, pred, weight, self._quantity.parameter, np.nan, self.state, slots)
+
+    def add_checked(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        add, quantity = self._kernel[truth.dtype, pred.dtype, weight is None or weight.dtype.char], self._quantity
+        return add(truth, pred, weight, quantity.parameter, quantity.domain.low, self.state, 0) > 0  # type: ignore[no-any-return, union-attr]
+
+    def accepts(self, truth: Array, pred: Array) -> bool:
+        return True
+
+    def _scatter(self, truth: Array, pred: Array, weight: FloatArray | None, slots: IntArray) -> None:
+        values = self._quantity.values(truth.ravel(), pred.ravel())
+        if len(slots) < 4 * self.size:
+            _add_each[weight is None,](values, weight, slots, self.state)
+        else:
+            _add_by_slot[weight is None,](values, weight, slots, np.empty((5, self.size)), self.state)
 
     @property
-    def weight(self) -> float:
-        return float(self.state[0, 0] + self.state[0, 1])
+    def weight(self) -> FloatArray:
+        return self.state[:, 0, _MASS] + self.state[:, 0, _MASS + 1]
 
-    @property
-    def mean(self) -> FloatArray:
-        return (self.state[:, 2] + self.state[:, 3]) / self.weight
+    def mean(self) -> tuple[FloatArray, BoolArray]:
+        """Shaped (slots, outputs), and which slots have no weight, where it is NaN."""
+        return self._per_weight(_TOTAL)
 
-    @property
     def variance(self) -> FloatArray:
         """With the weight as divisor."""
-        return (self.state[:, 6] + self.state[:, 7]) / self.weight
+        return self._per_weight(_SPREAD)[0]
 
-    def merge(self, other: Self) -> None:
-        _merge(self.state, other.state)
+    def _per_weight(self, field: int) -> tuple[FloatArray, BoolArray]:
+        values, empty = np.empty(self.state.shape[:2]), np.empty(self.size, bool)
+        _per_weight[()](self.state, field, values, empty)
+        return values, empty
+
+    def merge(self, other: Self, source: IntArray, target: IntArray) -> None:
+        _merge[()](self.state, other.state, source, target)
 
     def scale(self, factor: float) -> None:
-        self.state[:, [0, 1, 2, 3, 6, 7]] *= factor
+        self.state[..., :_CENTRE] *= factor
+        self.state[..., _SPREAD:] *= factor
 
-    def dump(self) -> Tree:
-        return self.state
-
-    def restore(self, tree: Tree) -> None:
-        self.state = saved_array(tree, self.state.shape)
-        require((self.state[:, 0] >= 0).all() and not (self.state[:, 6] < 0).any(), "a weight or variance is negative")
-
-
-@dataclass(frozen=True)
-class MomentsSpec(ColumnsSpec[Moments]):
-    quantity: Quantity
-    parameter: float = 0.0
-    checks_itself: bool = False  # the kernel refuses what the quantity cannot take; true where the reader asks no more
-
-    def create(self) -> Moments:
-        return Moments(self)
+    def restore(self, tree: Tree, size: int) -> None:
+        super().restore(tree, size)
+        require((self.state[..., _MASS] >= 0).all() and not (self.state[..., _SPREAD] < 0).any(), "a sum is negative")
 
 
 @helper
-def _quantity(kind: int, actual: Any, predicted: Any, parameter: float) -> Any:
-    y, p = np.float64(actual), np.float64(predicted)
-    if kind == 0:
-        return y
-    if kind == 1:
-        return p
-    if kind == 2:
-        return p - y
-    if kind == 3:
-        return (p - y) * (p - y)
-    if kind == 4:
-        return abs(p - y)
-    if kind == 5:
-        return (y - p) * (parameter if y > p else parameter - 1.0)
-    if kind == 6:
-        return abs(p - y) / abs(y) if y != 0.0 else np.nan
-    if kind == 7:
-        gap = numerics.log1p_gap(p, y)
-        return gap * gap if (y > -1.0) & (p > -1.0) & (max(y, p) <= _LARGEST) else np.nan
-    if kind == 8:
-        return -numerics.log(min(max(p if y > 0.0 else 1.0 - p, _EPSILON), 1.0 - _EPSILON))
-    against, odds = -p if y > 0.0 else p, numerics.exp(-abs(p))
-    if kind == 9:
-        return max(against, 0.0) + numerics.log1p(odds)
-    miss = (1.0 if against > 0.0 else odds) / (1.0 + odds)
-    return miss * miss
-
-
-@reordered
-def _block_sums(
-    kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: Any
-) -> tuple[Any, ...]:
-    """The weight, which is NaN if one is negative, the total, and the sums of each value's offset and its square.
-
-    With None for a pivot the offsets are from 0, which leaves little to do but read the rows.
-    """
-    mass = total = shift = squares = 0.0
-    for i in range(len(truth)):
-        offset = value = _quantity(kind, truth[i], pred[i], parameter)
-        w = weight_at(weight, start + i)
-        if weight is not None:
-            mass += np.nan if w < 0.0 else w
-        if pivot is not None:
-            value = value if w > 0.0 else pivot  # a row with no weight may have no value, as in MAPE
-            offset = distance(value, pivot)
-            shift += w * offset
-        total += w * value
-        squares += w * offset * offset
-    return float(len(truth)) if weight is None else mass, total, shift, squares
-
-
-@helper
-def _block_about_zero(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
-    """Its spread is NaN if too many digits cancelled, or anything was not finite."""
-    mass, total, _, squares = _block_sums(kind, truth, pred, weight, start, parameter, None)
-    centre = total / mass
-    spread = squares - total * centre
-    return mass, 0.0, total, 0.0, centre, 0.0, spread if spread > squares * _LEAST_KEPT else np.nan, 0.0
-
-
-@helper
-def _block_about_pivot(kind: int, truth: Array, pred: Array, weight: Any, start: int, parameter: float) -> State:
-    first = 0
-    while first < len(truth) - 1 and weight_at(weight, start + first) == 0.0:
-        first += 1
-    pivot = _quantity(kind, truth[first], pred[first], parameter)
-    mass = total = centre = spread = 0.0
-    for attempt in range(2):
-        mass, total, shift, squares = _block_sums(kind, truth, pred, weight, start, parameter, pivot)
-        centre = shift / mass
-        spread = squares - shift * centre
-        if attempt == 1 or not spread < squares * _LEAST_KEPT:
-            break
-        pivot += centre  # the first value lay far from the mean and digits cancelled: again, from the mean
-    centre, remainder = add_to(pivot, 0.0, centre)
-    return mass, 0.0, total, 0.0, centre, remainder, 0.0 if spread < 0.0 else spread, 0.0
-
-
-@helper
-def _joined(a: State, b: State) -> State:
+def _joined(a: Sums, b: Sums) -> Sums:
     """Chan's merge."""
-    if b[0] == 0.0:
+    if b.mass == 0.0:
         return a
-    if a[0] == 0.0:
+    if a.mass == 0.0:
         return b
-    if a[0] < b[0]:
+    if a.mass < b.mass:
         a, b = b, a  # move the heavier centre, by the smaller step
-    mass, mass_low = add_to(a[0], a[1] + b[1], b[0])
-    total, total_low = add_to(a[2], a[3] + b[3], b[2])
-    gap, share = (b[4] - a[4]) + (b[5] - a[5]), (b[0] + b[1]) / (mass + mass_low)
-    centre, centre_low = add_to(a[4], a[5], gap * share)
-    spread, spread_low = add_to(a[6], a[7] + b[7], b[6] + gap * gap * share * (a[0] + a[1]))
-    return mass, mass_low, total, total_low, centre, centre_low, spread, spread_low
+    mass, mass_low = add_to(a.mass, a.mass_low + b.mass_low, b.mass)
+    total, total_low = add_to(a.total, a.total_low + b.total_low, b.total)
+    gap, share = (b.centre - a.centre) + (b.centre_low - a.centre_low), (b.mass + b.mass_low) / (mass + mass_low)
+    centre, centre_low = add_to(a.centre, a.centre_low, gap * share)
+    between = gap * gap * share * (a.mass + a.mass_low)
+    spread, spread_low = add_to(a.spread, a.spread_low + b.spread_low, b.spread + between)
+    return Sums(mass, mass_low, total, total_low, centre, centre_low, spread, spread_low)
 
 
 @helper
-def _load(state: FloatArray, output: int) -> State:
-    row = state[output]
-    return row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7]
+def _load(state: FloatArray, slot: Any, output: int) -> Sums:
+    row = state[slot, output]
+    return Sums(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
 
 
 @helper
-def _store(state: FloatArray, output: int, values: State) -> None:
+def _store(state: FloatArray, slot: Any, output: int, sums: Sums) -> None:
     for field in range(8):
-        state[output, field] = values[field]
+        state[slot, output, field] = sums[field]
+
+
+@helper
+def _about(pivot: float, mass: float, total: float, shift: float, squares: float) -> Sums:
+    """From the sums of each value's offset from the pivot, and of its square."""
+    centre, remainder = add_to(pivot, 0.0, shift / mass)
+    spread = squares - shift * (shift / mass)
+    return Sums(mass, 0.0, total, 0.0, centre, remainder, 0.0 if spread < 0.0 else spread, 0.0)
 
 
 @functools.cache
-def _kernel(quantity: Quantity, checks: bool) -> Kernel:
-    kind = int(quantity)  # a constant to numba, which compiles that branch of `_quantity` alone
-    lowest = quantity.domain.low
+def _adder(function: Function) -> Kernel:
+    """The kernel that adds rows to one slot, with a quantity's function compiled into it."""
 
-    def add_moments(truth: Array, pred: Array, weight: Any, parameter: float, state: FloatArray) -> int:
-        rows = len(truth) // len(state)  # the outputs lie one after another
-        for output in range(len(state)):
+    @reordered
+    def block_sums(truth: Array, pred: Array, weight: Any, start: int, parameter: float, pivot: Any) -> Any:
+        """The weight, which is NaN if one is negative, the total, and the sums of each value's offset and its square.
+
+        With None for a pivot the offsets are from 0, which leaves little to do but read the rows.
+        """
+        mass = total = shift = squares = 0.0
+        for i in range(len(truth)):
+            offset = value = function(np.float64(truth[i]), np.float64(pred[i]), parameter)
+            w = weight_at(weight, start + i)
+            if weight is not None:
+                mass += np.nan if w < 0.0 else w
+            if pivot is not None:
+                value = value if w > 0.0 else pivot  # a row with no weight may have no value, as in MAPE
+                offset = distance(value, pivot)
+                shift += w * offset
+            total += w * value
+            squares += w * offset * offset
+        return float(len(truth)) if weight is None else mass, total, total if pivot is None else shift, squares
+
+    block_sums.__qualname__ += f".{function.__module__}.{function.__name__}"
+
+    def add_moments(
+        truth: Array, pred: Array, weight: Any, parameter: float, lowest: float, state: FloatArray, slot: int
+    ) -> int:
+        """Unless `lowest` is NaN, it checks the weights, and that values are finite and not below that."""
+        rows = len(truth) // state.shape[1]  # the outputs lie one after another
+        for output in range(state.shape[1]):
             ys, ps = truth[output * rows : (output + 1) * rows], pred[output * rows : (output + 1) * rows]
-            joined = _load(state, output)
+            block = joined = _load(state, slot, output)
             for start in range(0, rows, _BLOCK):
                 y, p = ys[start : start + _BLOCK], ps[start : start + _BLOCK]
-                block, crowded = joined, joined[6] < 2 * _LEAST_KEPT * joined[2] * joined[4]
-                if not crowded:
-                    block = _block_about_zero(kind, y, p, weight, start, parameter)
-                if crowded or block[6] != block[6]:
-                    block = _block_about_pivot(kind, y, p, weight, start, parameter)
+                done = False
+                if not joined.spread < 2 * _LEAST_KEPT * joined.total * joined.centre:  # values lie wide of their mean
+                    mass, total, shift, squares = block_sums(y, p, weight, start, parameter, None)
+                    block = _about(0.0, mass, total, shift, squares)
+                    done = block.spread > squares * _LEAST_KEPT  # not if digits cancelled, or a value is not finite
+                if not done:
+                    first = 0
+                    while first < len(y) - 1 and weight_at(weight, start + first) == 0.0:
+                        first += 1
+                    pivot = function(np.float64(y[first]), np.float64(p[first]), parameter)
+                    for _ in range(2):
+                        mass, total, shift, squares = block_sums(y, p, weight, start, parameter, pivot)
+                        block = _about(pivot, mass, total, shift, squares)
+                        if not block.spread < squares * _LEAST_KEPT:
+                            break
+                        pivot = block.centre  # the first value lay far from the mean: again, from the mean
                     # A sum that is not finite has overflowed, which stands, or has met a value that is not. A weight
                     # of 0 hides such a value.
-                    doubtful = checks and (weight is not None or not np.isfinite(block[2]))
+                    doubtful = lowest == lowest and (weight is not None or not np.isfinite(block.total))
                     if doubtful and not _valid(y, p, weight, start, lowest):
                         return -1
                 joined = _joined(joined, block)
-            _store(state, output, joined)
+            _store(state, slot, output, joined)
         return 1
 
     return Kernel(add_moments)
@@ -240,6 +205,63 @@ def _valid(truth: Array, pred: Array, weight: Any, start: int, lowest: float) ->
 
 
 @Kernel
-def _merge(state: FloatArray, other: FloatArray) -> None:
-    for output in range(len(state)):
-        _store(state, output, _joined(_load(state, output), _load(other, output)))
+def _add_each(values: FloatArray, weight: Any, slots: IntArray, state: FloatArray) -> float:
+    """For rows that are few beside the slots. Slots are fetched ahead in a loop of their own, where waits overlap."""
+    outputs, fetched = state.shape[1], 0.0
+    for start in range(0, len(slots), 128):
+        for i in range(start, min(start + 128, len(slots))):
+            fetched += state[slot_at(slots, i), 0, 0] + state[slot_at(slots, i), 0, 7]
+        for i in range(start, min(start + 128, len(slots))):
+            slot, w = slot_at(slots, i), weight_at(weight, i)
+            for output in range(outputs):
+                value = values[np.uint64(i * outputs + output)]
+                row = Sums(w, 0.0, w * value, 0.0, value, 0.0, value - value, 0.0)
+                _store(state, slot, output, _joined(_load(state, slot, output), row))
+    return fetched  # so that the fetching is not optimised away
+
+
+@Kernel
+def _add_by_slot(values: FloatArray, weight: Any, slots: IntArray, work: FloatArray, state: FloatArray) -> None:
+    """For many rows in each slot: plain sums about the slot's first value, which then join the slot once."""
+    pivot, mass, total, shift, squares = work[0], work[1], work[2], work[3], work[4]
+    outputs = state.shape[1]
+    for output in range(outputs):
+        for attempt in range(2):
+            work[1:] = 0.0
+            for i in range(len(slots)):
+                slot, w, value = slot_at(slots, i), weight_at(weight, i), values[np.uint64(i * outputs + output)]
+                if w > 0.0:
+                    if mass[slot] == 0.0 and attempt == 0:
+                        pivot[slot] = value
+                    offset = value - pivot[slot]
+                    mass[slot] += w
+                    total[slot] += w * value
+                    shift[slot] += w * offset
+                    squares[slot] += w * offset * offset
+            cancelled = False
+            for k in range(len(state)):
+                cancelled |= shift[k] * (shift[k] / mass[k]) > squares[k] * (1 - _LEAST_KEPT / 64)
+            if attempt or not cancelled:
+                break
+            for k in range(len(state)):  # a first value lay far from its mean: again, from the means
+                pivot[k] += shift[k] / mass[k]
+        for k in range(len(state)):
+            if mass[k] > 0.0:
+                block = _about(pivot[k], mass[k], total[k], shift[k], squares[k])
+                _store(state, k, output, _joined(_load(state, k, output), block))
+
+
+@Kernel
+def _per_weight(state: FloatArray, field: int, values: FloatArray, empty: BoolArray) -> None:
+    for slot in range(len(state)):
+        mass = state[slot, 0, _MASS] + state[slot, 0, _MASS + 1]
+        empty[slot] = mass == 0.0
+        for output in range(state.shape[1]):
+            values[slot, output] = (state[slot, output, field] + state[slot, output, field + 1]) / mass if mass else np.nan
+
+
+@Kernel
+def _merge(state: FloatArray, other: FloatArray, source: IntArray, target: IntArray) -> None:
+    for i in range(len(source)):
+        for output in range(state.shape[1]):
+            _store(state, target[i], output, _joined(_load(state, target[i], output), _load(other, source[i], output)))

@@ -12,7 +12,7 @@ import numpy as np
 from streameval.errors import FormatError
 from streameval.interrupts import held
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 33
 _HEADER, _ARRAYS = "header.json", "arrays.bin"
 _DTYPES = frozenset(("|b1", "|u1", "<i4", "<i8", "<f4", "<f8"))

@@ -41,7 +41,8 @@ def describe(value: Any, classes: dict[str, Any] | None = None) -> Any:
     if type(value) in _names:
         if classes is not None:
             classes[_names[type(value)]] = type(value)
-        options = {key: describe(item, classes) for key, item in value._options.items() if key != "clock"}
+        saved = (item for item in value.given_options.items() if item[0] not in value.local_options)
+        options = {key: describe(item, classes) for key, item in saved}
         return {"class": _names[type(value)], "options": options}
     if isinstance(value, enum.Enum) and isinstance(value, str | int):
         return value.value

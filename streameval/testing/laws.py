@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streameval.compose.last import LastN
+from streameval.compose.groups import Grouped
 from streameval.core.accumulator import Accumulator, from_bytes, merge
 from streameval.errors import InputError, MergeError, quietly
 from streameval.metrics.regression import MAE, MSE
@@ -21,9 +21,9 @@ Generator = np.random.Generator
 def check_metric(metric: Any, *args: Any, seed: int = 0, **columns: Any) -> None:
     """Raise `AssertionError`, naming the law, unless an accumulator keeps the whole contract.
 
-    The laws are split invariance, identity, commutativity, associativity, weights as repeats, masks, no aliasing, no
-    change after a rejected update or merge, and saving. Rows are made up unless you pass the arguments of an `update`,
-    with a dozen rows or more.
+    The laws are split invariance, agreement of `update`, `step` and groups, identity, commutativity, associativity,
+    weights as repeats, masks, no aliasing, no change after a rejected update or merge, and saving. Rows are made up
+    unless you pass the arguments of an `update`, with a dozen rows or more.
 
     >>> import streameval as se
     >>> class CubedError(se.MeanMetric):
@@ -43,7 +43,7 @@ def check_metric(metric: Any, *args: Any, seed: int = 0, **columns: Any) -> None
 
 
 def _keeps_order(accumulator: Any) -> bool:
-    return isinstance(accumulator, LastN) or isinstance(getattr(accumulator, "metrics", None), LastN)
+    return "last" in accumulator.layers
 
 
 def _parts(template: Any, sample: Sample, rng: Generator, count: int) -> list[Any]:
@@ -73,6 +73,23 @@ def split_invariance(template: Any, sample: Sample, rng: Generator) -> None:
             if reads:
                 streamed.compute()
         _agree(streamed, whole, f"Split invariance, in {batches} batches")
+
+
+def one_way_in(template: Any, sample: Sample, rng: Generator) -> None:
+    """However a batch comes in, it is read alike."""
+    for rows in (sample, sample[:12]):
+        expected = rows.feed(template.empty()).compute()
+        assert_same(template.empty().step(*rows.args, **rows.columns), expected, "One way in: step")
+        masked = tuple(np.ma.array(array, mask=np.arange(array.size) >= 12 * array.size // len(array)) for array in rows.args)
+        few = Sample(masked, rows.columns).feed(template.empty())
+        _agree(few, sample[:12].feed(template.empty()), "One way in: through the readers")
+        if not template.layers:
+            grouped = rows.feed(Grouped(template), group=np.zeros(len(rows), int))
+            assert_same(grouped.compute()[0], expected, "One way in: a single group")
+    if not template.layers:
+        groups = rng.integers(3, size=len(sample))
+        for group, result in sample.feed(Grouped(template), group=groups).compute().items():
+            assert_same(result, sample[groups == group].feed(template.empty()).compute(), "One way in: several groups")
 
 
 def identity(template: Any, sample: Sample, rng: Generator) -> None:
@@ -153,7 +170,7 @@ def all_or_nothing(template: Any, sample: Sample, rng: Generator) -> None:
         "An infinite weight": lambda: sample.feed(accumulator, sample_weight=np.where(late, np.inf, 1)),
         "A short mask": lambda: sample.feed(accumulator, mask=late[1:]),
     }
-    if not all(reader.omit for reader in template._plan.readers):
+    if not all(reader.omit for reader in template.plan.readers):
         updates["A missing value"] = lambda: _spoiled(sample, late).feed(accumulator)
     for name, update in updates.items():
         _refused(InputError, name, update)
@@ -192,6 +209,7 @@ def _pickles(classes: list[type]) -> bool:
 
 LAWS = (
     split_invariance,
+    one_way_in,
     identity,
     commutativity,
     associativity,

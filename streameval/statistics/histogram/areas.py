@@ -1,6 +1,6 @@
 """AUC, average precision and DeLong's variance from cells, and the certain bounds on the first two.
 
-Each function takes cells that hold weight of the classes it divides by.
+A result means nothing where a slot has no weight of a class that it divides by.
 """
 
 import math
@@ -30,15 +30,21 @@ def _block_totals(cells: FloatArray) -> tuple[float, float, bool]:
     return negative, positive, exact
 
 
+def totals(cells: FloatArray, starts: IntArray) -> tuple[FloatArray, FloatArray, bool]:
+    """Each slot's weight of negatives and of positives, and whether every cell is exact."""
+    negative, positive = np.empty(len(starts) - 1), np.empty(len(starts) - 1)
+    return negative, positive, _totals[()](cells, starts, negative, positive)
+
+
 @Kernel
-def totals(cells: FloatArray) -> tuple[float, float, bool]:
-    """The weight of the negatives and of the positives, and whether every cell is exact."""
-    negative = positive = 0.0
+def _totals(cells: FloatArray, starts: IntArray, negative: FloatArray, positive: FloatArray) -> bool:
     exact = True
-    for start in range(0, len(cells), _BLOCK):
-        block = _block_totals(cells[start : start + _BLOCK])
-        negative, positive, exact = negative + block[0], positive + block[1], exact and block[2]
-    return negative, positive, exact
+    for k in range(len(negative)):
+        negative[k] = positive[k] = 0.0
+        for start in range(starts[k], starts[k + 1], _BLOCK):
+            more, others, all_exact = _block_totals(cells[start : min(start + _BLOCK, starts[k + 1])])
+            negative[k], positive[k], exact = negative[k] + more, positive[k] + others, exact and all_exact
+    return exact
 
 
 def apart(cells: FloatArray) -> FloatArray:
@@ -47,11 +53,31 @@ def apart(cells: FloatArray) -> FloatArray:
     return out[: _spread(with_late_rows_placed(cells), np.empty((len(cells), 3)), out)]
 
 
-def auc(cells: FloatArray, negative: float, positive: float, max_fpr: float) -> float:
-    """The area under the ROC curve of cells that lie apart, with McClish's correction if it stops at `max_fpr`."""
-    area = min(_roc_area(cells, negative, positive, max_fpr), max_fpr)
+@Kernel
+def auc(cells: Array, starts: IntArray, negative: Array, positive: Array, max_fpr: float, out: FloatArray) -> None:
+    """Each slot's area under the ROC curve, with McClish's correction if it stops at `max_fpr`. Cells lie apart."""
     chance = max_fpr**2 / 2
-    return float(area if max_fpr == 1 else (1 + (area - chance) / (max_fpr - chance)) / 2)
+    for k in range(len(out)):
+        area = min(_roc_area(cells[starts[k] : starts[k + 1]], negative[k], positive[k], max_fpr), max_fpr)
+        out[k] = area if max_fpr == 1 else (1 + (area - chance) / (max_fpr - chance)) / 2
+
+
+@Kernel
+def average_precision(cells: Array, starts: IntArray, positive: Array, positive_squares: float, out: Array) -> None:
+    for k in range(len(out)):
+        area = _precision_area(cells[starts[k] : starts[k + 1]], positive[k], positive_squares / positive[k])
+        out[k] = min(area, 1.0)
+
+
+@Kernel
+def largest_gap(cells: Array, starts: IntArray, negative: Array, positive: Array, out: FloatArray) -> None:
+    """Each slot's largest |TPR - FPR|."""
+    for k in range(len(out)):
+        fp = tp = gap = 0.0
+        for i in range(starts[k], starts[k + 1]):
+            fp, tp = fp + cells[np.uint64(i), NEGATIVE], tp + cells[np.uint64(i), POSITIVE]
+            gap = max(gap, abs(fp / negative[k] - tp / positive[k]))
+        out[k] = min(gap, 1.0)
 
 
 def auc_bounds(cells: FloatArray, negative: float, positive: float, max_fpr: float) -> tuple[float, float]:
@@ -62,13 +88,11 @@ def auc_bounds(cells: FloatArray, negative: float, positive: float, max_fpr: flo
     def placed(negatives_at: IntArray, positives_at: IntArray) -> float:
         negatives = np.bincount(negatives_at, cells[:, NEGATIVE], len(ends))
         positives = np.bincount(positives_at, cells[:, POSITIVE], len(ends))
-        return auc(np.stack([ends, ends, negatives, positives], axis=1), negative, positive, max_fpr)
+        exact, out = np.stack([ends, ends, negatives, positives], axis=1), np.empty(1)
+        auc[()](exact, np.array((0, len(ends))), np.array((negative,)), np.array((positive,)), max_fpr, out)
+        return float(out[0])
 
     return max(placed(highs, lows) - _ROUNDING, 0.0), min(placed(lows, highs) + _ROUNDING, 1.0)
-
-
-def average_precision(cells: FloatArray, positive: float, positive_squares: float) -> float:
-    return min(float(_precision_area(cells, positive, positive_squares / positive)), 1.0)
 
 
 def average_precision_bounds(cells: FloatArray, positive: float) -> tuple[float, float]:
@@ -141,10 +165,17 @@ def _spread(cells: FloatArray, open_cells: FloatArray, out: FloatArray) -> int:
     return count
 
 
-@Kernel
+@helper
+def _unit(weight: float) -> Any:
+    """The power of two that brings a weight near 1."""
+    exponent = min(max(np.float64(weight).view(np.int64) >> 52, 1), 2045)
+    return np.int64((2046 - exponent) << 52).view(np.float64)
+
+
+@helper
 def _roc_area(cells: Array, negative: float, positive: float, max_fpr: float) -> float:
     # Dividing by a power of two is exact, so counts stay exact and huge or tiny weights neither overflow nor vanish.
-    x_unit, y_unit = 2.0 ** -math.frexp(negative)[1], 2.0 ** -math.frexp(positive)[1]
+    x_unit, y_unit = _unit(negative), _unit(positive)
     end = max_fpr * negative * x_unit if max_fpr < 1.0 else np.inf
     x = y = area = 0.0
     for stop in range(len(cells), 0, -_BLOCK):  # in blocks, which keeps the rounding of long sums small
@@ -161,7 +192,7 @@ def _roc_area(cells: Array, negative: float, positive: float, max_fpr: float) ->
     return area / (x * y)
 
 
-@Kernel
+@helper
 def _precision_area(cells: Array, positive: float, typical_weight: float) -> float:
     tp = tp_low = fp = fp_low = area = area_low = 0.0
     for i in range(len(cells) - 1, -1, -1):

@@ -9,6 +9,7 @@ from streameval.jit import Kernel, helper, reordered
 from streameval.numerics import weight_at
 from streameval.statistics.histogram.directory import BLOCK, SCRATCH, TRIE, look_up, trie_slot, walk
 from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE, key
+from streameval.statistics.histogram.waiting import NEGATIVES, POSITIVES, SQUARES
 
 
 @reordered
@@ -24,7 +25,7 @@ def _begin(truth: Array, pred: Array, weight: Any, cursor: FloatArray) -> bool:
             squares += weight_at(weight, i) * weight_at(weight, i) if truth[i] else 0.0
     if missing or positives + negatives < len(truth):
         return False
-    cursor[2] += positives if weight is None else squares
+    cursor[SQUARES] += positives if weight is None else squares
     return True
 
 
@@ -49,38 +50,38 @@ def queue(truth: Array, pred: Array, weight: Any, start: int, waiting: FloatArra
     """
     if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1
-    start, front, back = max(start, 0), np.int64(cursor[0]), waiting.shape[1] - 1 - np.int64(cursor[1])
+    start, front, back = max(start, 0), np.int64(cursor[NEGATIVES]), waiting.shape[1] - 1 - np.int64(cursor[POSITIVES])
     while start < len(truth) and front <= back:
         i = np.uint64(start)
         front, back = _wait(pred[i], truth[i], weight_at(weight, start), waiting, front, back)
         start += 1
-    cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
+    cursor[NEGATIVES], cursor[POSITIVES] = front, waiting.shape[1] - 1 - back
     return start
 
 
 @Kernel
-def lend(cells: FloatArray, limits: FloatArray, credit: Array, most: float) -> None:
-    """Take back each class's unspent credit in each cell, and lend it the rows it has room for, up to `most`.
+def reserve(cells: FloatArray, limits: FloatArray, reserved: Array, most: float) -> None:
+    """Give up the room that each class has reserved in each cell and not used, and reserve what is left, up to `most`.
 
-    What is lent is added to the cell's weight at once. A row without a weight then only counts down one small integer.
+    Reserved room is added to the cell's weight at once. A row without a weight then only counts down one integer.
     """
     flat = cells.reshape(cells.size)
     for i in range(len(cells)):
         for label in range(2):
             weight, place = np.uint64(4 * i + NEGATIVE + label), np.uint64(2 * i + 2 + label)
-            held = flat[weight] - credit[place]
+            held = flat[weight] - reserved[place]
             room = limits[i, label] - held
-            credit[place] = loan = np.int32(most if room > most else room if room > 0.0 else 0.0)
-            flat[weight] = held + loan
+            reserved[place] = taken = np.int32(most if room > most else room if room > 0.0 else 0.0)
+            flat[weight] = held + taken
 
 
 @helper
-def _spend(credit: Array, place: Any) -> bool:
+def _use_reserved(reserved: Array, place: Any) -> bool:
     """`place` is 2 + 2 * cell + label. The first two entries stay 0, for rows that have no cell."""
-    left = credit[np.uint32(place)]
+    left = reserved[np.uint32(place)]
     if left == 0:
         return False
-    credit[np.uint32(place)] = left - 1
+    reserved[np.uint32(place)] = left - 1
     return True
 
 
@@ -106,7 +107,7 @@ def absorb(
     limits: FloatArray,
     table: Array,
     keys: Array,
-    credit: Array,
+    reserved: Array,
 ) -> int:
     """As `queue`, but a row joins the cell that covers its score instead, if its class's weight stays in the limit.
 
@@ -114,7 +115,7 @@ def absorb(
     """
     if start < 0 and not _begin(truth, pred, weight, cursor):
         return -1
-    start, front, back = max(start, 0), np.int64(cursor[0]), waiting.shape[1] - 1 - np.int64(cursor[1])
+    start, front, back = max(start, 0), np.int64(cursor[NEGATIVES]), waiting.shape[1] - 1 - np.int64(cursor[POSITIVES])
     flat = cells.reshape(cells.size)
     rows, slots, found = table[2 * BLOCK : 3 * BLOCK], table[3 * BLOCK : 4 * BLOCK], table[4 * BLOCK : SCRATCH]
     while start < len(truth) and front <= back:
@@ -130,7 +131,7 @@ def absorb(
                 slots[i] = (2 * found[i] + 2 if weight is None else 4 * found[i] + NEGATIVE) + np.int32(y[i])
             for i in range(len(p)):
                 if weight is None:
-                    taken = _spend(credit, slots[i])
+                    taken = _use_reserved(reserved, slots[i])
                 else:
                     taken = slots[i] >= 0 and _grow(flat, limits, slots[i], weight_at(weight, start + i))
                 if not taken:
@@ -143,11 +144,11 @@ def absorb(
             while number < 0:
                 number = np.int64(table[np.uint64(trie_slot(number, block[row]))])
             if flat[np.uint64(4 * number + LOW)] <= np.float64(p[row]) <= flat[np.uint64(4 * number + HIGH)]:
-                if weight is None and _spend(credit, 2 * number + 2 + label):
+                if weight is None and _use_reserved(reserved, 2 * number + 2 + label):
                     continue
                 if _grow(flat, limits, 4 * number + NEGATIVE + label, w):
                     continue
             front, back = _wait(p[row], y[row], w, waiting, front, back)
         start = stop
-    cursor[0], cursor[1] = front, waiting.shape[1] - 1 - back
+    cursor[NEGATIVES], cursor[POSITIVES] = front, waiting.shape[1] - 1 - back
     return start

@@ -118,13 +118,13 @@ def _limits(cells: FloatArray, above: FloatArray, share: float, floor: float, ou
             out[i, label] = np.inf if cells[i, LOW] == cells[i, HIGH] else room * part if part > 0.0 else 0.0
 
 
-@Kernel
-def _tally(negatives: Array, positives: Array, negative_weights: Any, positive_weights: Any, out: FloatArray) -> int:
+@helper
+def tally_into(negatives: Array, positives: Array, negative_weights: Any, positive_weights: Any, out: Array) -> int:
     flat, end = out.reshape(out.size), -4
     i = j = 0
     first: Any
     previous, negative, positive = np.nan, 0.0, 0.0
-    for _ in range(len(out)):
+    for _ in range(len(negatives) + len(positives)):
         if i < len(negatives) and j < len(positives):
             # Which class comes next cannot be predicted, so nothing branches on it.
             a, b = negatives[np.uint64(i)], positives[np.uint64(j)]
@@ -142,6 +142,9 @@ def _tally(negatives: Array, positives: Array, negative_weights: Any, positive_w
         flat[np.uint64(end + NEGATIVE)], flat[np.uint64(end + POSITIVE)] = negative, positive
         i, j = i + first, j + 1 - first
     return end // 4 + 1
+
+
+_tally = Kernel(tally_into)
 
 
 @helper

@@ -1,36 +1,34 @@
-"""The score histogram as a statistic."""
+"""The score histogram of one slot."""
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from streameval.aliases import Array, FloatArray
 from streameval.interrupts import held
-from streameval.statistics.base import Spec, Statistic, Tree, require, saved_array, saved_count
 from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, NEGATIVE
-from streameval.statistics.histogram.intake import absorb, lend, queue
-from streameval.statistics.histogram.waiting import Waiting
+from streameval.statistics.histogram.intake import absorb, reserve, queue
+from streameval.statistics.histogram.waiting import SQUARES, Waiting
+from streameval.storage.checks import Tree, require, saved_array, saved_count
 
-_NO_LIMITS, _NO_CREDIT = np.empty((0, 2)), np.empty(0, np.int32)
-_LARGEST_LOAN = 2.0**31 - 1
+_NO_LIMITS, _NONE_RESERVED = np.empty((0, 2)), np.empty(0, np.int32)
+_MOST_RESERVED = 2.0**31 - 1
 
 
-class Histogram(Statistic):
+class Histogram:
     """Sorted cells, and the rows that wait to join them.
 
     Waiting rows join when there are enough of them and at no other time: a read works on a copy. So the state depends
     on the order of the rows alone, not on where batches end or when it was read or saved.
     """
 
-    checks_itself = True
-
-    def __init__(self, spec: "HistogramSpec") -> None:
-        self._spec, self._max_bins = spec, spec.max_bins
-        self._charged, self._credit = pooling.NO_CELLS, _NO_CREDIT  # the cells, whose weights include the credit
+    def __init__(self, max_bins: int | None, pooled_bins: int) -> None:
+        """Without `max_bins` every distinct score is kept. Once scores are pooled, `pooled_bins` cells at most are."""
+        self._max_bins, self._pooled_bins = max_bins, min(max_bins or 0, pooled_bins)
+        self._padded, self._reserved = pooling.NO_CELLS, _NONE_RESERVED  # weights include what is reserved
         self._waiting = Waiting()
         self._limits: FloatArray | None = _NO_LIMITS  # what each cell may grow to; None until a row needs to know
         self._raised_at = 0  # how many rows were waiting when the limits were last raised
@@ -38,7 +36,16 @@ class Histogram(Statistic):
         self._table: Array | None = directory.EMPTY
         self._view: FloatArray | None = None
 
+    @classmethod
+    def waiting(cls, max_bins: int | None, pooled_bins: int, truth: Array, pred: Array, weight: Array | None) -> Self:
+        """One in which all these rows wait, however many, to be merged."""
+        histogram = cls(max_bins, pooled_bins)
+        histogram._waiting.resize(len(truth), weighted=weight is not None)
+        histogram.add(truth, pred, weight)
+        return histogram
+
     def add(self, truth: Array, pred: Array, weight: FloatArray | None) -> bool:
+        """False, with nothing changed, if a label is not 0 or 1 or a score is NaN."""
         if weight is not None:
             self._begin_weights()
         kind, done, waiting = (truth.dtype, pred.dtype, weight is None), -1, self._waiting
@@ -48,9 +55,9 @@ class Histogram(Statistic):
             if table is directory.EMPTY:
                 done = queue[kind](*rows)
             else:
-                cells, credit = self._lent() if weight is None else (self._cells, _NO_CREDIT)
+                cells, reserved = self._with_reserve() if weight is None else (self._cells, _NONE_RESERVED)
                 keys = table[: 2 * directory.BLOCK].view(np.int64)
-                done = absorb[kind](*rows, cells, self._limits, table, keys, credit)
+                done = absorb[kind](*rows, cells, self._limits, table, keys, reserved)
             if done < 0:
                 return False
             self._view, waiting.narrow = None, waiting.narrow and pred.dtype == np.float32
@@ -72,10 +79,7 @@ class Histogram(Statistic):
 
     def positive_squares(self) -> float:
         """The sum of the positives' squared weights."""
-        return float(self._waiting.cursor[2])
-
-    def merge(self, other: Self) -> None:
-        self.merge_all([other])
+        return float(self._waiting.cursor[SQUARES])
 
     def merge_all(self, others: Sequence[Self]) -> None:
         """Sorts all the waiting rows together. Many others are a window, made to be read, so more rows may wait."""
@@ -112,44 +116,43 @@ class Histogram(Statistic):
         if self._max_bins is None or len(self._waiting) > self._capacity():
             self._settle()
         exact = pooling.is_exact(self._cells)
-        cells, limits = (self._cells[:, HIGH:], None) if exact else (self._cells, self._limits)
-        return {"cells": cells, "limits": limits, **self._waiting.dump(), "raised_at": self._raised_at}
+        # Only so that going on from here pools the same rows. Without it, results stay inside their bounds.
+        tuning = None if exact or self._limits is None else {"limits": self._limits, "raised_at": self._raised_at}
+        return {"cells": self._cells[:, HIGH:] if exact else self._cells, **self._waiting.dump(), "tuning": tuning}
 
     def restore(self, tree: Tree) -> None:
         cells = saved_array(tree["cells"], (None, None))
         require(cells.shape[1] in (3, 4) and len(cells) <= (self._max_bins or len(cells)), "the cells are amiss")
         require(cells.shape[1] == 3 or self._max_bins is not None, "an exact histogram has pooled cells")
         self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]) if cells.shape[1] == 3 else cells)
-        if tree["limits"] is not None:
-            limits = tree["limits"]  # version 1 has one for both classes
-            self._limits = saved_array(np.column_stack([limits] * 2) if limits.ndim == 1 else limits, (len(cells), 2))
+        if (tuning := tree.get("tuning")) is not None:
+            self._limits, self._raised_at = saved_array(tuning["limits"], (len(cells), 2)), saved_count(tuning["raised_at"])
             require((self._limits >= 0).all(), "a limit is negative")
         weights = self._cells[:, NEGATIVE:]
         require((weights >= 0).all() and weights.sum(axis=1).all(), "a weight is amiss")
         require(not len(cells) or pooling.in_order(self._cells), "the cells are out of order")
         self._waiting.restore(tree)
         require(len(self._waiting) <= self._capacity(), "too many rows are waiting")
-        self._raised_at = saved_count(tree["raised_at"])
 
     def copy(self) -> Self:
-        twin = type(self)(self._spec)
-        twin._charged, twin._waiting, twin._merged = self._cells.copy(), Waiting.of([self._waiting]), list(self._merged)
+        twin = type(self)(self._max_bins, self._pooled_bins)
+        twin._padded, twin._waiting, twin._merged = self._cells.copy(), Waiting.of([self._waiting]), list(self._merged)
         twin._limits, twin._raised_at, twin._table = self._limits, self._raised_at, None
         twin._view = None if self._view is self._cells else self._view
         return twin
 
     @property
     def _cells(self) -> FloatArray:
-        if self._credit is not _NO_CREDIT:
-            lend[()](self._charged, self._limits, self._credit, 0.0)
-            self._credit = _NO_CREDIT  # if this is interrupted, the credit is all 0, which is right too
-        return self._charged
+        if self._reserved is not _NONE_RESERVED:
+            reserve[()](self._padded, self._limits, self._reserved, 0.0)
+            self._reserved = _NONE_RESERVED  # if this is interrupted, the reserved is all 0, which is right too
+        return self._padded
 
-    def _lent(self) -> tuple[FloatArray, Array]:
-        if self._credit is _NO_CREDIT:
-            self._credit = np.zeros(2 * len(self._charged) + 2, np.int32)
-            lend[()](self._charged, self._limits, self._credit, 0.0 if self._waiting.weighted else _LARGEST_LOAN)
-        return self._charged, self._credit
+    def _with_reserve(self) -> tuple[FloatArray, Array]:
+        if self._reserved is _NONE_RESERVED:
+            self._reserved = np.zeros(2 * len(self._padded) + 2, np.int32)
+            reserve[()](self._padded, self._limits, self._reserved, 0.0 if self._waiting.weighted else _MOST_RESERVED)
+        return self._padded, self._reserved
 
     def _is_empty(self) -> bool:
         return not (len(self._cells) or self._merged or self._waiting)
@@ -158,18 +161,15 @@ class Histogram(Statistic):
         """How many rows may wait."""
         if self._max_bins is None:
             return max(1 << 23, len(self._cells))
-        crowded = self._waiting.weighted and len(self._charged)  # a weight doubles a row's size
-        return max(self._max_bins if crowded else 2 * self._max_bins, 64)
-
-    def _pooled_bins(self) -> int:
-        return min(self._max_bins or 0, self._spec.pooled_bins)
+        fewer = self._waiting.weighted and len(self._padded)  # a weight doubles a row's size
+        return max(self._max_bins if fewer else 2 * self._max_bins, 64)
 
     def _joined(self, cells: FloatArray, pool: bool) -> FloatArray:
         """These cells with the waiting rows."""
         new, most = self._waiting.tallied(), self._max_bins if pool else None
         if not len(cells) and len(new) <= (most or len(new)):
             return new
-        return pooling.join(cells, new, most, self._pooled_bins())
+        return pooling.join(cells, new, most, self._pooled_bins)
 
     def _settle(self) -> None:
         """Reads do this too, so it makes the new cells before it gives up the old."""
@@ -187,14 +187,14 @@ class Histogram(Statistic):
         self._merged.append(cells)
 
     def _replace(self, cells: FloatArray) -> None:
-        self._charged, self._credit, self._limits, self._raised_at = cells, _NO_CREDIT, None, 0
+        self._padded, self._reserved, self._limits, self._raised_at = cells, _NONE_RESERVED, None, 0
         self._table = self._view = None
         self._waiting.clear()
 
     def _open_cells(self) -> Array:
         """Make the directory. Without `max_bins` there is none: sorting is faster than searching every score."""
         if self._limits is None:
-            self._limits = _NO_LIMITS if self._max_bins is None else pooling.limits(self._cells, self._pooled_bins())
+            self._limits = _NO_LIMITS if self._max_bins is None else pooling.limits(self._cells, self._pooled_bins)
         self._table = directory.build(self._cells, self._limits)
         return self._table
 
@@ -209,7 +209,7 @@ class Histogram(Statistic):
             # than pooling. It is done at fixed counts, whatever the batches.
             steps = [capacity >> shift for shift in range(5, -1, -1)]
             if waiting in steps and waiting > self._raised_at:
-                self._limits, self._raised_at = pooling.limits(self._cells, self._pooled_bins()), waiting
+                self._limits, self._raised_at = pooling.limits(self._cells, self._pooled_bins), waiting
             self._waiting.resize(next(step for step in steps if step > waiting))
 
     def _begin_weights(self) -> None:
@@ -217,12 +217,3 @@ class Histogram(Statistic):
             if 2 * len(self._waiting) > self._capacity():
                 self._settle()
             self._waiting.resize(len(self._waiting), weighted=True)
-
-
-@dataclass(frozen=True)
-class HistogramSpec(Spec[Histogram]):
-    max_bins: int | None  # None keeps every distinct score
-    pooled_bins: int = 1 << 26  # once scores are pooled, at most this many cells are kept, if it is the fewer
-
-    def create(self) -> Histogram:
-        return Histogram(self)

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 
 from streameval.aliases import FloatArray
-from streameval.statistics.base import Tree, require, saved_array, saved_list
+from streameval.storage.checks import Tree, require, saved_array, saved_list
 from streameval.statistics.histogram import pooling
+
+NEGATIVES, POSITIVES, SQUARES = range(3)
 
 
 class Waiting:
@@ -22,7 +24,7 @@ class Waiting:
         self.narrow = True  # every score came as float32, which sorts twice as fast
 
     def __len__(self) -> int:
-        return int(self.cursor[0] + self.cursor[1])
+        return int(self.cursor[NEGATIVES] + self.cursor[POSITIVES])
 
     @property
     def weighted(self) -> bool:
@@ -44,7 +46,7 @@ class Waiting:
     def sides(self) -> tuple[FloatArray, FloatArray]:
         """Views of the negatives and of the positives."""
         rows = self.rows
-        return rows[:, : int(self.cursor[0])], rows[:, rows.shape[1] - int(self.cursor[1]) :]
+        return rows[:, : int(self.cursor[NEGATIVES])], rows[:, rows.shape[1] - int(self.cursor[POSITIVES]) :]
 
     def resize(self, size: int, weighted: bool = False) -> None:
         negatives, positives = self.sides()
@@ -55,12 +57,12 @@ class Waiting:
         self.rows = rows
 
     def clear(self) -> None:
-        self.rows, self.cursor[:2] = np.empty((len(self.rows), 0)), 0
+        self.rows, self.cursor[:SQUARES] = np.empty((len(self.rows), 0)), 0
 
     def scale(self, factor: float) -> None:
         for side in self.sides():
             side[1] *= factor
-        self.cursor[2] *= factor * factor
+        self.cursor[SQUARES] *= factor * factor
 
     def tallied(self) -> FloatArray:
         """The rows as exact cells."""
@@ -73,7 +75,7 @@ class Waiting:
         return pooling.tally(first[0], second[0], *((first[1], second[1]) if self.weighted else (None, None)))
 
     def dump(self) -> Tree:
-        return {"waiting": list(self._sorted_sides()), "squares": self.cursor[2:]}
+        return {"waiting": list(self._sorted_sides()), "squares": self.cursor[SQUARES:]}
 
     def restore(self, tree: Tree) -> None:
         first, second = saved_list(tree["waiting"], 2)

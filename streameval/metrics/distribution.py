@@ -1,21 +1,22 @@
-"""Drift without labels: how far the distribution of scores has moved from a reference."""
+"""The distribution of scores without labels, and how far it has drifted from a reference."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, Data, FloatArray
+from streameval.aliases import Data, NanPolicy
 from streameval.core.metric import NO_ROWS, OneArray
 from streameval.errors import InputError, undefined
 from streameval.inputs import options as check
-from streameval.inputs.regression import Unlabelled
+from streameval.inputs.domains import ANY
+from streameval.inputs.regression import Values
 from streameval.results.base import Result
-from streameval.statistics.histogram import areas
-from streameval.statistics.histogram.grid import HIGH, LOW, NEGATIVE
-from streameval.statistics.histogram.state import Histogram, HistogramSpec
+from streameval.statistics.base import Spec
+from streameval.statistics.distribution import Cumulative, Distribution
+from streameval.statistics.histogram.grid import HIGH, LOW
+from streameval.statistics.quantities import the_prediction
 
 _DECILES = np.arange(1, 10) / 10
 
@@ -50,26 +51,6 @@ class DriftResult(Result):
         }
 
 
-class Cumulative:
-    """The distribution function of a histogram's scores. A pooled cell's weight is spread evenly across it."""
-
-    def __init__(self, histogram: Histogram) -> None:
-        self.cells = areas.apart(histogram.cells())
-        self._below = np.concatenate([[0], np.cumsum(self.cells[:, NEGATIVE])])
-        self.weight = float(self._below[-1])
-
-    def at(self, scores: FloatArray, side: Any = "right") -> FloatArray:
-        """The share of the weight at or below each score; with `side="left"`, below it."""
-        passed = np.searchsorted(self.cells[:, HIGH], scores, side)
-        low, high, weight = self.cells[np.minimum(passed, len(self.cells) - 1), : NEGATIVE + 1].T
-        with np.errstate(all="ignore"):
-            part = np.nan_to_num((scores - low) / (high - low)).clip(0, 1) * (low < high) * (passed < len(self.cells))
-        return np.asarray((self._below[passed] + weight * part) / self.weight)
-
-    def quantiles(self, shares: Array) -> FloatArray:
-        return self.cells[:, HIGH].take(np.searchsorted(self._below[1:], shares * self.weight * (1 - 1e-12)))
-
-
 def compare(reference: Cumulative, current: Cumulative) -> DriftResult:
     if not reference.weight or not current.weight:
         return DriftResult(undefined("Drift", NO_ROWS), math.nan, math.nan)
@@ -99,22 +80,25 @@ class ScoreDistribution(OneArray[DistributionResult]):
     (0.5, 0.4)
     """
 
-    def __init__(self, *, max_bins: int = 4096, nan_policy: str = "raise") -> None:
+    option_help = {"max_bins": "Results are exact up to this many distinct scores."}
+
+    def __init__(self, *, max_bins: int = 4096, nan_policy: NanPolicy = "raise") -> None:
         self.max_bins = check.whole("max_bins", max_bins, 1, 1 << 26)
-        self._uses(HistogramSpec(Unlabelled(omit=check.omits(nan_policy)), self.max_bins))
+        reader = Values(omit=check.omits(nan_policy), name="scores", domain=ANY)
+        self.uses(Spec(reader, Distribution, (the_prediction, self.max_bins)))
 
     def drift(self, reference: "ScoreDistribution | Data") -> DriftResult:
         """PSI and KS against another distribution, or against an array of scores."""
-        return compare(as_distribution(reference)._cumulative(), self._cumulative())
+        return compare(as_distribution(reference).cumulative(), self.cumulative())
 
-    def _cumulative(self) -> Cumulative:
-        with self._lock:
-            return Cumulative(self._current().statistics[0])
+    def cumulative(self) -> Cumulative:
+        """The distribution function."""
+        return self.read_state(lambda state: state.statistics[0].cumulative()[0])  # type: ignore[no-any-return]
 
-    def _formula(self, *statistics: Any) -> DistributionResult:
-        scores = Cumulative(statistics[0])
-        found: Sequence[float] = scores.quantiles(_DECILES[::4]).tolist() if scores.weight else [self._undefined()] * 3
-        return DistributionResult(*found)
+    def read_out(self, *statistics: Any) -> Any:
+        slots = statistics[0].cumulative()
+        self.undefined([not scores.weight for scores in slots])
+        return [DistributionResult(*scores.quantiles(_DECILES[::4]).tolist()) for scores in slots]
 
 
 def as_distribution(reference: "ScoreDistribution | Data") -> ScoreDistribution:
