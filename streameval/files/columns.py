@@ -1,10 +1,12 @@
 """From a format's raw columns to complete rows of the kinds that were asked for."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streameval.aliases import Array, BoolArray
 from streameval.errors import InputError
@@ -22,6 +24,7 @@ class Block:
     columns: dict[str, Any]
     span: int
     offsets: Array | None
+    passed_over: Counter[str]
     omitted: int = 0
     file: str = ""
     first_row: int = 0
@@ -38,13 +41,15 @@ class Block:
 
 def typed(raw: Raw, kinds: Mapping[str, Kind], notation: Notation, time_forms: Mapping[str, Any], omit: bool) -> Block:
     """A `Fault` from here counts rows as `Raw.offsets` does."""
-    block = Block({}, raw.span, raw.offsets)
+    block = Block({}, raw.span, raw.offsets, raw.passed_over)
     gaps: dict[str, BoolArray] = {}
     for (name, kind), array in zip(kinds.items(), raw.columns, strict=True):
         try:
             block.columns[name] = array = _converted(array, kind, notation, time_forms.get(name))
         except Fault as fault:
             raise Fault(block.offset(fault.index), fault.cause, name) from None
+        except pa.ArrowNotImplementedError:
+            raise Fault(block.offset(0), f"values of type {array.type} cannot be read as {kind!r}", name) from None
         if (missing := _missing(array, kind)) is not None:
             gaps[name] = missing
     if gaps and not omit:

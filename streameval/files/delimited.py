@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 from streameval.aliases import Array
-from streameval.files.header import find_header, records
+from streameval.files.header import find_header, is_number, records
+from streameval.files.names import folded
 from streameval.files.numbers import MISSING, Notation
 from streameval.files.problems import Fault, quoted
 from streameval.files.table import Kind, Raw
@@ -31,7 +33,11 @@ class Delimited:
         self._names = [str(place) for place in range(len(header.names))]
         self._blank = b"\r\n \t" + header.delimiter.encode()
         self.first_row = header.row + 1
-        rows = [row for row in header.rows if len(row) == len(header.names) and row != header.names]
+        self.delimiter: str | None = header.delimiter
+        self._folded = list(map(folded, header.names))
+        self._numbered = all(is_number(header.names[place]) for place in header.places)
+        self._header_line = text.head[: header.end].splitlines()[-1]
+        rows = [row for row in header.rows if len(row) == len(header.names) and not self._repeats_header(row)]
         totals = [row for row in rows if _is_total(row)]
         self._total_is_data = bool(totals) and totals != rows[-1:]
         self.sample = [
@@ -71,27 +77,31 @@ class Delimited:
         filled = block.rstrip(self._blank)
         start = self._row_end(filled)
         last: list[str] = next(records([filled[start:]], self._header.delimiter), ([], 0))[0]
-        if _is_total(last) and not self._total_is_data:
+        if totals := _is_total(last) and not self._total_is_data:
             shown = quoted(filled[start:].decode(errors="replace"))
             self._note(f"{self._text.name}: the last row, {shown}, holds totals and is left out.")
             block = block[:start]
-        return self._parse(block, types)
+        raw = self._parse(block, types)
+        raw.passed_over.update(titles=self._header.titles, totals=int(totals))
+        return raw
 
     def _parse(self, block: bytes | memoryview, types: dict[str, Any]) -> Raw:
         if not len(block):
             return Raw([pa.array([], pa.string()) for _ in types], 0)
         with suppress(pa.ArrowInvalid):
             columns = self._read(block, types)
-            if not self._may_hold_other_rows(columns):
+            if not self._may_hold_other_rows(block, columns):
                 return Raw([_as_written(column) for column in columns], len(columns[0]))
         return self._parse_as_text(block)
 
-    def _may_hold_other_rows(self, columns: list[Any]) -> bool:
+    def _may_hold_other_rows(self, block: bytes | memoryview, columns: list[Any]) -> bool:
         """Whether a row may be blank or repeat the header, which only the whole row can tell."""
-        for column, place in zip(columns, self._header.places, strict=True):
+        if self._numbered and self._header_line in bytes(block):  # such a header is parsed like any row
+            return True
+        for column in columns:
             if column.type == _BYTES:
-                values = {value.strip() for value in column.dictionary.to_pylist()}
-                if values.isdisjoint((b"", self._header.names[place].strip().encode())):
+                values = column.dictionary.to_pylist()
+                if {"", *self._folded}.isdisjoint(folded(value.decode(errors="replace")) for value in values):
                     return False
             elif column.type != pa.binary() and not column.null_count:
                 return False
@@ -118,11 +128,26 @@ class Delimited:
         everything = self._read(block, dict.fromkeys(self._names, pa.binary()), lambda row: "skip")
         columns = [everything[place] for place in self._header.places]
         blank = functools.reduce(pc.and_, (pc.match_substring_regex(column, r"^\s*$") for column in everything))
-        titles = (pa.scalar(self._header.names[place].encode()) for place in self._header.places)
-        kept = pc.invert(pc.or_(blank, functools.reduce(pc.and_, map(pc.equal, columns, titles))))
-        span = len(kept) + len(skipped)
-        offsets = np.delete(np.arange(span), skipped)[kept.to_numpy(zero_copy_only=False)]
-        return Raw([column.filter(kept) for column in columns], span, offsets)
+        span = len(blank) + len(skipped)
+        offsets = np.delete(np.arange(span), skipped)
+        kept = ~blank.to_numpy(zero_copy_only=False)
+        passed_over = Counter(blank=span - int(kept.sum()))
+        a_name = rf"^\W*(?:{'|'.join(re.escape(self._header.names[p].strip()) for p in self._header.places)})\W*$"
+        named = functools.reduce(pc.and_, (pc.match_substring_regex(c, a_name, ignore_case=True) for c in columns))
+        for index in np.flatnonzero(named.to_numpy(zero_copy_only=False)):
+            row = [column[index].as_py().decode(errors="replace") for column in everything]
+            if self._repeats_header(row):
+                kept[index] = False
+                passed_over["headers"] += 1
+            elif not self._numbered and sorted(map(folded, row)) == sorted(self._folded):
+                raise Fault(offsets[index], "this header has the columns in another order. Give each table as a file")
+        return Raw([column.filter(kept) for column in columns], span, offsets[kept], passed_over)
+
+    def _repeats_header(self, row: Sequence[str]) -> bool:
+        """Data can equal one name, or names that are numbers, so then the rest of the row must match too."""
+        wanted = self._header.places
+        compared = wanted if len(wanted) > 1 and not self._numbered else range(len(row))
+        return all(folded(row[place]) == self._folded[place] for place in compared)
 
     def _misshapen(self, index: int, fields: int) -> Fault:
         names = self._header.names

@@ -25,6 +25,7 @@ _OTHER_FORMATS = {
     b"ARROW1": "an Arrow file",
     b"SQLite format": "a database",
 }
+OTHER_ENCODING = "--encoding names another."
 _JSON = re.compile(rb'\s*(?:(?://|```).*\s*)?(?:\{\s*"|\[\s*[{\[])')
 
 
@@ -97,7 +98,7 @@ def _text_table(
             raise InputError(f"{content.name}: this is {what}. Give CSV, TSV, JSON Lines or Parquet.")
     encoding = settings.encoding or encoding_of(content)
     if not settings.encoding and not codecs.lookup(encoding).name.startswith("utf"):
-        note(f"{content.name} is not UTF-8, and is read as {encoding}. --encoding names another.")
+        note(f"{content.name} is not UTF-8, and is read as {encoding}. {OTHER_ENCODING}")
     text = Text(content, encoding)
     if not text.head.strip():
         return None

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -25,6 +26,7 @@ class JsonLines:
     """Arrow parses a block whose values have the types of the first rows. Python parses any other, as with NaN."""
 
     first_row = 1
+    delimiter: str | None = None
 
     def __init__(self, text: Text, wanted: Sequence[str], decimal: str | None) -> None:
         self._text = text
@@ -57,7 +59,8 @@ class JsonLines:
                 return Raw([column.combine_chunks() for column in table.columns], len(table))
         rows = [(index, [row.get(key) for key in self._keys]) for index, row in _objects(block)]
         columns = [pa.array([self._spelled(row[i]) for _, row in rows], pa.string()) for i in range(len(self._keys))]
-        return Raw(columns, len(block.splitlines()), np.array([index for index, _ in rows], np.int64))
+        span = len(block.splitlines())
+        return Raw(columns, span, np.array([index for index, _ in rows], np.int64), Counter(blank=span - len(rows)))
 
     def _spelled(self, value: Any) -> str | None:
         if isinstance(value, list | dict):

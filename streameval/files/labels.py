@@ -22,6 +22,8 @@ def as_text(value: Any) -> str | None:
         return None
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return unicodedata.normalize("NFC", str(value).strip().strip("\0")) or None
@@ -43,7 +45,7 @@ def to_categories(array: Any, tidy: Callable[[Any], str | None]) -> Any:
         raise Fault(0, "a list or an object stands where one label is needed")
     coded = array if pa.types.is_dictionary(array.type) else _encoded(array)
     try:
-        values = [tidy(value) for value in decoded(coded.dictionary).to_pylist()]
+        values = [tidy(value) for value in python_values(decoded(coded.dictionary))]
     except Fault:
         decoded(coded)  # raises again, with the row's position and not the dictionary's
         raise
@@ -52,6 +54,18 @@ def to_categories(array: Any, tidy: Callable[[Any], str | None]) -> Any:
     if len(places) < len(values):
         indices = pa.array([None if value is None else places[value] for value in values], pa.int32()).take(indices)
     return pa.DictionaryArray.from_arrays(indices, pa.array(list(places), pa.string()), safe=False)
+
+
+def python_values(array: Any) -> list[Any]:
+    """A time that Python cannot hold, for its nanoseconds or its year, is given as text."""
+    return list(map(_time_or_text, array) if pa.types.is_temporal(array.type) else array.to_pylist())
+
+
+def _time_or_text(scalar: Any) -> Any:
+    try:
+        return scalar.as_py()
+    except (ValueError, OverflowError):
+        return scalar.cast(pa.string()).as_py()
 
 
 def _encoded(array: Any) -> Any:

@@ -50,6 +50,8 @@ def decoded(array: Any) -> Any:
     """Plain values in place of a dictionary, and text in place of bytes."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if pa.types.is_fixed_size_binary(array.type) or pa.types.is_binary_view(array.type):
+        array = array.cast(pa.binary())
     if not (is_text(array) or pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type)):
         return array
     try:
@@ -70,6 +72,8 @@ def to_numbers(array: Any, notation: Notation) -> Any:
         raise Fault(0, "a list stands where one number is needed")
     if pa.types.is_temporal(array.type) or pa.types.is_nested(array.type):
         raise Fault(0, f"values of type {array.type} are not numbers")
+    if pa.types.is_decimal(array.type):  # Arrow's direct cast does not give the nearest float
+        array = array.cast(pa.string())
     return array.cast(pa.float64(), safe=False)
 
 

@@ -1,6 +1,7 @@
 """Parquet."""
 
 import functools
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from streameval.errors import InputError
+from streameval.files.labels import python_values
 from streameval.files.names import places
 from streameval.files.numbers import Notation, list_width
 from streameval.files.table import SAMPLE_ROWS, Kind, Raw
@@ -23,20 +25,31 @@ class Parquet:
     """Read page by page, so that a large row group takes no more memory than a small one."""
 
     first_row = 1
+    delimiter: str | None = None
 
     def __init__(self, file: Any, name: str, wanted: Sequence[str], decimal: str | None) -> None:
         self._name, self._rows_read = name, 0
-        self._open = functools.partial(parquet.ParquetFile, file, buffer_size=1 << 20, pre_buffer=False)
+        self._open = functools.partial(
+            parquet.ParquetFile,
+            file,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, dates outside 1677 to 2262 wrap around
+        )
         self.notation = Notation(decimal or ".", sure=bool(decimal))
         with self._damage_named():
             self._file = self._open()
             stored = self._file.schema_arrow.names
             folders = (part.partition("=") for part in Path(name).parent.parts)  # country=de/part-0.parquet
-            self._partition = {key: unquote(value) for key, sign, value in folders if sign and key not in stored}
+            self._partition = {
+                unquote(key): unquote(value) for key, sign, value in folders if sign and unquote(key) not in stored
+            }
+            self._uuids = {column.path for column in self._file.schema if column.logical_type.type == "UUID"}
             names = [*stored, *self._partition]
             self._columns = [names[place] for place in places(wanted, names, name)]
             first = next(self._batches(self._file, SAMPLE_ROWS), None)
-            self.sample = [[] for _ in wanted] if first is None else list(map(_python_values, first))
+            self.sample = [[] for _ in wanted] if first is None else list(map(python_values, first))
 
     def jobs(self, kinds: Sequence[Kind]) -> Iterator[Callable[[], Raw]]:
         width = sum(max((list_width(value) or 1 for value in sample), default=1) for sample in self.sample)
@@ -54,7 +67,19 @@ class Parquet:
     def _batches(self, file: Any, size: int) -> Iterator[list[Any]]:
         stored = [name for name in self._columns if name not in self._partition]
         for batch in file.iter_batches(size, columns=stored, use_threads=False):
-            yield [batch[name] if name in stored else self._constant(name, len(batch)) for name in self._columns]
+            yield [
+                self._plain(name, batch[name]) if name in stored else self._constant(name, len(batch))
+                for name in self._columns
+            ]
+
+    def _plain(self, name: str, array: Any) -> Any:
+        if isinstance(array, pa.ExtensionArray):
+            array = array.storage
+        if name not in self._uuids:
+            return array
+        coded = array.dictionary_encode()
+        texts = [str(uuid.UUID(bytes=value)) for value in coded.dictionary.to_pylist()]
+        return pa.DictionaryArray.from_arrays(coded.indices, pa.array(texts, pa.string()))
 
     def _constant(self, name: str, length: int) -> Any:
         value = self._partition[name]
@@ -66,9 +91,3 @@ class Parquet:
             yield
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{self._name}: the Parquet file is cut off or damaged ({error})") from error
-
-
-def _python_values(array: Any) -> list[Any]:
-    return list(
-        (array.cast(pa.timestamp("us"), safe=False) if pa.types.is_timestamp(array.type) else array).to_pylist()
-    )

@@ -1,9 +1,11 @@
 """Streaming some columns out of files."""
 
 import functools
+import warnings
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from typing import Any, Unpack, get_args
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, NamedTuple, Unpack, get_args
 
 import pyarrow as pa
 
@@ -11,40 +13,64 @@ from streameval.errors import InputError
 from streameval.files import dates
 from streameval.files.ahead import ahead
 from streameval.files.columns import Block, typed
-from streameval.files.formats import Opened, ReadOptions, Settings, open_table
+from streameval.files.formats import OTHER_ENCODING, Opened, ReadOptions, Settings, open_table
 from streameval.files.labels import as_text
-from streameval.files.numbers import decoded
+from streameval.files.numbers import Notation, decoded
 from streameval.files.problems import Fault, quoted
-from streameval.files.sources import Paths, Source, find_sources
-from streameval.files.table import Kind, Raw, Table
+from streameval.files.sources import Paths, find_sources
+from streameval.files.table import SAMPLE_ROWS, Kind, Raw, Table, not_data_notes
 
 #: Called after each block with the rows so far, and the share of the bytes that is read if that is known.
 Progress = Callable[[int, float | None], None]
 
 
+class Sample(NamedTuple):
+    """One file's share of the first rows."""
+
+    file: str
+    columns: list[list[Any]]
+    notation: Notation
+
+
 class Reader:
-    """Reads its sources once. `first` shows the first rows before the kinds of the columns need to be named."""
+    """Reads its sources once. `sample` shows the first rows before the kinds of the columns need to be named."""
 
-    def __init__(self, sources: Sequence[Source], names: Sequence[str], settings: Settings) -> None:
-        self._sources, self._names, self._settings = sources, names, settings
-        self.notes: list[str] = []
-        self._tables = self._open_each()
-        self._current: Opened | None = None
-        self._bytes_before = 0
+    def __init__(self, paths: Paths, names: Sequence[str], settings: Settings) -> None:
+        self._names, self._settings = names, settings
+        self.unread: list[str] = []  # notes on the files that are passed over
+        self.sources = find_sources(paths, self.unread.append)
+        self.passed_over: Counter[str] = Counter()
+        self._notes: list[str] = []
+        self._open: dict[int, tuple[Opened | None, ExitStack]] = {}
         self._orders: dict[str, str | None] = {}
+        self._notations: dict[str | None, Notation] = {}
 
-    def first(self) -> Opened | None:
-        """The first table that has rows."""
-        while self._current is None or not self._current.table.sample[0]:
-            if self._current is not None:
-                self._must_be_empty(self._current)
-            self._current = next(self._tables, None)
-            if self._current is None:
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self.unread + self._notes))
+
+    def sample(self) -> list[Sample]:
+        """The first rows, however many files they are spread over."""
+        found, rows = [], 0
+        for place, source in enumerate(self.sources):
+            if opened := self._opened(place):
+                table = opened.table
+                if columns := [column[: SAMPLE_ROWS - rows] for column in table.sample if column]:
+                    found.append((source.name, columns, table.delimiter, table.notation))
+                    rows += len(columns[0])
+                self._notation(table.delimiter, table.notation)
+            if rows >= SAMPLE_ROWS or place == len(self.sources) - 1:
                 break
-        return self._current
+            if source.size is not None:  # a file can be opened again, and there may be too many to keep open
+                self._close(place)
+        if not found:  # there are no rows, or only ones so misshapen that reading them will say why
+            with closing(self.blocks(dict.fromkeys(self._names, "text"))) as blocks:
+                for block in filter(len, blocks):
+                    raise block.error(Fault(0, "the first megabyte below the header holds no row of data"))
+        return [Sample(name, columns, self._notation(delimiter, own)) for name, columns, delimiter, own in found]
 
     def blocks(self, kinds: Mapping[str, Kind], progress: Progress | None = None) -> Generator[Block, None, None]:
-        sizes = [source.size for source in self._sources]
+        sizes = [source.size for source in self.sources]
         total = None if None in sizes else sum(filter(None, sizes))
         current, row, rows = None, 0, 0
         with closing(ahead(self._jobs(kinds))) as results:
@@ -55,37 +81,52 @@ class Reader:
                     raise block.located(opened.source.name, row + block.index)
                 block.file, block.first_row = opened.source.name, row
                 row, rows = row + block.span, rows + len(block)
+                self.passed_over += block.passed_over
                 yield block
                 if progress:
                     progress(rows, done / total if total else None)
 
-    def close(self) -> None:
-        self._tables.close()
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Closes the files. An error that quotes text which may be garbled gets the likely cause added."""
+        try:
+            yield
+        except InputError as error:
+            guessed = next((note for note in self._notes if note.endswith(OTHER_ENCODING)), None)
+            if guessed and not str(error).isascii():
+                raise InputError(f"{error} {guessed}") from None
+            raise
+        finally:
+            for place in list(self._open):
+                self._close(place)
 
-    def _open_each(self) -> Generator[Opened, None, None]:
-        for source in self._sources:
-            with open_table(source, self._names, self._settings, self.notes.append) as opened:
-                if opened is not None:
-                    yield opened
-            self._bytes_before += source.size or 0
+    def _opened(self, place: int) -> Opened | None:
+        if place not in self._open:
+            stack, table = ExitStack(), open_table(self.sources[place], self._names, self._settings, self._notes.append)
+            self._open[place] = stack.enter_context(table), stack
+        return self._open[place][0]
 
-    def _must_be_empty(self, opened: Opened) -> None:
-        """A table whose sample is empty has no rows, or only ones so misshapen that reading them will say why."""
-        for job in opened.table.jobs(["text"] * len(self._names)):
-            try:
-                if len(job().columns[0]):
-                    raise Fault(0, "the first megabyte below the header holds no row of data")
-            except Fault as fault:
-                raise fault.located(opened.source.name, opened.table.first_row + fault.index) from None
+    def _close(self, place: int) -> None:
+        self._open.pop(place)[1].close()
+
+    def _notation(self, delimiter: str | None, own: Notation) -> Notation:
+        """A part that does not show its decimal mark has that of the parts with the same separator."""
+        if own.sure:
+            self._notations.setdefault(delimiter, own)
+            return own
+        return self._notations.get(delimiter, own)
 
     def _jobs(self, kinds: Mapping[str, Kind]) -> Iterator[Callable[[], tuple[Opened, float, Block | Fault]]]:
-        opened = self._current or next(self._tables, None)
-        while opened is not None:
-            forms = {name: self._time_form(opened.table, name) for name, kind in kinds.items() if kind == "time"}
-            for job in opened.table.jobs(list(kinds.values())):
-                done = self._bytes_before + opened.bytes_done()
-                yield functools.partial(self._run, job, opened, done, kinds, forms)
-            opened = next(self._tables, None)
+        bytes_before = 0
+        for place, source in enumerate(self.sources):
+            if opened := self._opened(place):
+                table = opened.table
+                table.notation = self._notation(table.delimiter, table.notation)
+                forms = {name: self._time_form(table, name) for name, kind in kinds.items() if kind == "time"}
+                for job in table.jobs(list(kinds.values())):
+                    yield functools.partial(self._run, job, opened, bytes_before + opened.bytes_done(), kinds, forms)
+            self._close(place)
+            bytes_before += source.size or 0
 
     def _run(
         self, job: Callable[[], Raw], opened: Opened, done: float, kinds: Mapping[str, Kind], forms: Mapping[str, Any]
@@ -104,12 +145,12 @@ class Reader:
         if name not in self._orders:
             self._orders[name] = order = dates.order_shown(sample) or self._order_further_on(name)
             if order:
-                self.notes.append(f"The dates in {quoted(name)} are read with the {dates.ORDERS[order]}.")
+                self._notes.append(f"The dates in {quoted(name)} are read with the {dates.ORDERS[order]}.")
         return self._orders[name]
 
     def _order_further_on(self, name: str) -> str | None:
         """A file in order of time starts with dates such as 01/02/2024. A pipe cannot be searched for a later one."""
-        for source in (source for source in self._sources if source.size is not None):
+        for source in (source for source in self.sources if source.size is not None):
             with suppress(Fault), open_table(source, self._names, self._settings, lambda note: None) as opened:
                 for job in opened.table.jobs(["text"] * len(self._names)) if opened else ():
                     values = decoded(job().columns[self._names.index(name)]).unique().to_pylist()
@@ -124,7 +165,8 @@ def read(paths: Paths, columns: Mapping[str, Kind], **options: Unpack[ReadOption
     `paths` is a file, a folder of parts, "-" for standard input, or a list of those. `columns` maps each name to its
     kind: "number", "scores" (a list of numbers), "label", "text" or "time". A missing or unreadable value raises
     `InputError` with its file, row and column; `omit_missing=True` skips the rows with a missing one. `encoding`,
-    `decimal` and `date_format` settle what a file leaves ambiguous.
+    `decimal` and `date_format` settle what a file leaves ambiguous. A warning at the end counts the rows that were
+    passed over as not data, and names the files that were.
 
     >>> import pathlib, tempfile
     >>> import streameval as se
@@ -138,9 +180,11 @@ def read(paths: Paths, columns: Mapping[str, Kind], **options: Unpack[ReadOption
     """
     if not isinstance(columns, Mapping) or not columns or not set(columns.values()) <= set(get_args(Kind)):
         raise InputError(f"columns must map each name to one of {', '.join(map(repr, get_args(Kind)))}.")
-    return _batches(Reader(find_sources(paths), list(columns), Settings(**options)), dict(columns))
+    return _batches(Reader(paths, list(columns), Settings(**options)), dict(columns))
 
 
 def _batches(reader: Reader, kinds: Mapping[str, Kind]) -> Iterator[Any]:
-    with closing(reader), closing(reader.blocks(kinds)) as blocks:
+    with reader.reading(), closing(reader.blocks(kinds)) as blocks:
         yield from (pa.record_batch(block.columns) for block in blocks if len(block))
+    if notes := reader.unread + not_data_notes(reader.passed_over):
+        warnings.warn(" ".join(notes), stacklevel=2)

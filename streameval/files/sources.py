@@ -6,20 +6,21 @@ import lzma
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from streameval.errors import InputError
+from streameval.files.folders import parts_of, refuse_files_of_tables
+from streameval.files.problems import listed
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _COMPRESSIONS |= {b"BZh%d" % level: bz2.open for level in range(1, 10)}
-_PARTS = {".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".pq"}
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ def opened(source: Source) -> Iterator[tuple[Stream, Stream]]:
         yield content, stored
 
 
-def find_sources(paths: Paths) -> list[Source]:
+def find_sources(paths: Paths, note: Callable[[str], None] = lambda note: None) -> list[Source]:
     """The files that some paths name, each once. "-" is standard input."""
     found: dict[Any, Source] = {}
     for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        for source in _expanded(given):
+        for source in _expanded(given, note):
             status = None if source.path is None else source.path.stat()
             identity = status and (status.st_dev, status.st_ino or source.name)
             if identity in found:
@@ -88,10 +89,11 @@ def find_sources(paths: Paths) -> list[Source]:
             found[identity] = source
     if not found:
         raise InputError("There is nothing to read. Give at least one file.")
+    refuse_files_of_tables(source.path for source in found.values() if source.path)
     return list(found.values())
 
 
-def _expanded(given: PathLike) -> list[Source]:
+def _expanded(given: PathLike, note: Callable[[str], None]) -> list[Source]:
     if given == "-":
         return [Source(None)]
     path = Path(given)
@@ -99,13 +101,10 @@ def _expanded(given: PathLike) -> list[Source]:
         raise InputError(f"{path}: there is no such file or folder.")
     if not path.is_dir():
         return [Source(path)]
-    parts = [part for part in sorted(path.rglob("*")) if part.is_file() and _is_part(part.relative_to(path))]
+    parts, others = parts_of(path)
     if not parts:
         raise InputError(f"{path}: the folder holds no CSV, TSV, JSON Lines or Parquet file.")
+    if others:
+        names = listed((other.relative_to(path) for other in others), 20)
+        note(f"{path}: passed over, and not read as parts: {names}. Give one by name to read it.")
     return [Source(part, in_folder=True) for part in parts]
-
-
-def _is_part(path: Path) -> bool:
-    if any(part.startswith((".", "_")) for part in path.parts):  # _SUCCESS, _temporary, checksums
-        return False
-    return path.name.startswith("part") or not _PARTS.isdisjoint(map(str.lower, path.suffixes[-2:]))

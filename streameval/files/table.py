@@ -1,7 +1,8 @@
 """What the readers of the formats have in common."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from streameval.aliases import Array
@@ -10,6 +11,17 @@ from streameval.files.numbers import Notation
 #: "scores" is a list of numbers in each row. A "label" is "text" in which 1, 1.0 and +1 are the same.
 Kind = Literal["number", "scores", "label", "text", "time"]
 SAMPLE_ROWS = 1000
+#: Why a row is not data, and how a note says it.
+NOT_DATA = {
+    "titles": "titles above the header",
+    "headers": "repeated headers",
+    "totals": "totals",
+    "blank": "blank",
+}
+
+
+def not_data_notes(counts: Counter[str]) -> list[str]:
+    return [f"Rows passed over as {words}: {counts[why]:,}." for why, words in NOT_DATA.items() if counts[why]]
 
 
 @dataclass
@@ -19,6 +31,7 @@ class Raw:
     columns: list[Any]
     span: int  # how many rows of the file they cover, blank ones too
     offsets: Array | None = None  # where in the span each row lies, if some were left out
+    passed_over: Counter[str] = field(default_factory=Counter)  # by the keys of `NOT_DATA`
 
 
 class Table(Protocol):
@@ -27,6 +40,7 @@ class Table(Protocol):
     #: The first values of each wanted column, as Python objects. Nothing decided from them depends on the block size.
     sample: list[list[Any]]
     notation: Notation
+    delimiter: str | None
 
     def jobs(self, kinds: Sequence[Kind]) -> Iterator[Callable[[], Raw]]:
         """Calls that each parse one block. They may run in any order, on any thread."""

@@ -18,12 +18,12 @@ def encoding_of(stream: Stream) -> str:
     head = stream.peek(HEAD_BYTES)
     end = len(head)
     if end == HEAD_BYTES:  # the sample must not stop inside a character
-        end = next((i for i in range(end - 4, 0, -4) if head[i] < 0x80), end)
-    matches = from_bytes(head[:end], cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    if not (known := [name for name in _ENCODINGS if name in possible]):
+        end = next((i for i in range(end - 4, 0, -4) if head[i : i + 2].isascii()), end)
+    # A table is not prose, so the library is given none of it to rate: the first encoding that fits is the best.
+    match = from_bytes(head[:end], steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
         raise InputError(f"{stream.name}: this is not Parquet, or text in UTF-8, UTF-16 or cp1252. See --encoding.")
-    return known[0]
+    return match.encoding
 
 
 class Text:

@@ -8,5 +8,5 @@ def blocks(request, monkeypatch):
         monkeypatch.setattr("streameval.files.text.BLOCK_BYTES", request.param)
         monkeypatch.setattr("streameval.files.text.HEAD_BYTES", 1024)
         monkeypatch.setattr("streameval.files.parquet.BLOCK_VALUES", 90)
-        for module in ("header", "jsonl", "parquet"):
+        for module in ("header", "jsonl", "parquet", "reader"):
             monkeypatch.setattr(f"streameval.files.{module}.SAMPLE_ROWS", 10)

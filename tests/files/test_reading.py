@@ -14,7 +14,7 @@ from tests.files.samples import binary, pa, parquet, part, save
 # isort: split
 from streameval.files import read
 
-pytestmark = pytest.mark.usefixtures("blocks")
+pytestmark = [pytest.mark.usefixtures("blocks"), pytest.mark.filterwarnings("ignore:.*passed over")]
 DATA = part(binary(), slice(120))
 KINDS = {"label": "label", "score": "number", "country": "text"}
 EXPECTED = {"label": DATA["label"].astype(str).tolist(), **{name: DATA[name].tolist() for name in ("score", "country")}}

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from streameval.errors import InputError
 from streameval.files.evaluation.recipe import PAIRS, Task
 from streameval.files.labels import as_label, in_order
 from streameval.files.names import folded
-from streameval.files.numbers import MISSING_NUMBERS, Notation, list_width, number_or_none
+from streameval.files.numbers import MISSING_NUMBERS, list_width, number_or_none
 from streameval.files.problems import listed
+from streameval.files.reader import Sample
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,11 @@ class Glimpse:
     width: int | None  # of its lists
 
     @classmethod
-    def of(cls, sample: Sequence[Any], notation: Notation) -> "Glimpse":
-        width = next(filter(None, map(list_width, sample)), None)
-        present = [(value, label) for value in sample if not width and (label := as_label(value)) is not None]
-        numbers = [number_or_none(value, notation) for value, label in present if label not in MISSING_NUMBERS]
+    def of(cls, samples: Sequence[Sample], column: int) -> "Glimpse":
+        values = [(value, sample.notation) for sample in samples for value in sample.columns[column]]
+        width = next(filter(None, (list_width(value) for value, _ in values)), None)
+        present = [(cell, label) for cell in values if not width and (label := as_label(cell[0])) is not None]
+        numbers = [number_or_none(*cell) for cell, label in present if label not in MISSING_NUMBERS]
         found = [number for number in numbers if number is not None]
         # A stray word among numbers is a bad value, to be reported with its row, and not a class.
         numeric = 2 * len(found) >= len(numbers) and not any(label in ("true", "false") for _, label in present)
@@ -85,12 +86,29 @@ def spelled_as(label: str, known: frozenset[str]) -> str:
     return alike[0] if len(alike) == 1 else label
 
 
-def classes_of_columns(names: Sequence[str], truth: Glimpse, file: str) -> list[str]:
+def _closest_reading(names: Sequence[str], wanted: set[str]) -> list[str]:
     """Columns are named after their classes, perhaps with a start and an end in common, as in p_cat and p_dog."""
     starts, ends = (range(_in_common([name[::way] for name in names]) + 1) for way in (1, -1))
-    wanted = set(map(folded, truth.labels))
     readings = ([as_label(name[start : len(name) - end]) or "" for name in names] for end in ends for start in starts)
-    best = max(readings, key=lambda classes: len(wanted.intersection(map(folded, classes))) * all(classes))
+    return max(readings, key=lambda classes: len(wanted.intersection(map(folded, classes))) * all(classes))
+
+
+def paired_by_name(names: Sequence[str], classes: list[str]) -> list[str]:
+    """The class of each column: the one that it is named after, or else the one listed in its place."""
+    by_fold = {folded(label): label for label in classes}
+    reading = _closest_reading(names, set(by_fold))
+    named = [label if label in classes else by_fold.get(folded(label)) for label in reading]
+    if set(named) == set(classes):
+        return [label for label in named if label]
+    for name, own, placed in zip(names, named, classes, strict=False):
+        if own and own != placed and not own.isdigit():  # p1, p2, p3 may well be the classes 0, 1, 2
+            raise InputError(f"--classes gives the column {name!r} the class {placed!r}. List them in --pred's order.")
+    return classes
+
+
+def classes_of_columns(names: Sequence[str], truth: Glimpse, file: str) -> list[str]:
+    wanted = set(map(folded, truth.labels))
+    best = _closest_reading(names, wanted)
     if wanted and wanted.isdisjoint(map(folded, best)):
         raise InputError(
             f"{file}: the columns {listed(names)} are not named after the labels {listed(in_order(truth.labels))}. "

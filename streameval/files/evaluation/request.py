@@ -8,10 +8,10 @@ from typing import get_args
 from streameval.errors import InputError
 from streameval.files.evaluation import inference
 from streameval.files.evaluation.periods import Every
-from streameval.files.evaluation.recipe import POSITIVES, Recipe, Task
-from streameval.files.formats import Opened
-from streameval.files.labels import as_label
+from streameval.files.evaluation.recipe import PAIRS, POSITIVES, Recipe, Task
+from streameval.files.labels import as_label, in_order
 from streameval.files.problems import listed
+from streameval.files.reader import Sample
 from streameval.files.table import Kind
 from streameval.inputs.options import choice
 
@@ -72,11 +72,13 @@ class Plan:
     #: The words of binary predictions that are spelled otherwise than the truth.
     pred_pair: frozenset[str]
     notes: list[str]
+    #: The first rows' truth and predictions.
+    glimpses: tuple[inference.Glimpse, inference.Glimpse]
 
 
-def plan(request: Request, first: Opened) -> Plan:
-    truth, pred = (inference.Glimpse.of(sample, first.table.notation) for sample in first.table.sample[:2])
-    file, notes = first.source.name, []
+def plan(request: Request, samples: Sequence[Sample]) -> Plan:
+    truth, pred = (inference.Glimpse.of(samples, column) for column in (0, 1))
+    file, notes = samples[0].file, []
     width = len(request.pred) if len(request.pred) > 1 else pred.width
     task = request.task or ("binary" if request.pos_label else None)
     if task is None:
@@ -89,11 +91,21 @@ def plan(request: Request, first: Opened) -> Plan:
         notes.append(f"The task is taken to be {task}: {reason}. --task sets another.")
 
     classes = _score_classes(request, task, width, truth, file)
+    if request.classes is not None and classes and list(classes) != list(map(as_label, request.classes)):
+        notes.append(f"The score columns are paired with --classes by name: they are for {listed(classes)}.")
     pos_label = request.pos_label and inference.spelled_as(request.pos_label, truth.labels | frozenset(classes))
     if task == "regression" or classes:
         labels = False
     elif task == "binary" and request.pred_holds is None:
         labels = not request.from_logits and inference.holds_labels(truth, pred, pos_label)
+        usual = pos_label in (None, *POSITIVES) and any(truth.labels <= pair for pair in PAIRS)
+        codes = pred.labels and pred.labels <= {"0", "1"} and not request.from_logits
+        if codes and not usual and (not labels or truth.numbers is None):
+            raise InputError(
+                f"{file}: the truth holds {listed(in_order(truth.labels))}, and the predictions, "
+                f"{listed(in_order(pred.labels))}, look like the numbers of classes. Write both with the same labels, "
+                "or, if 1 stands for the class that --pos-label names, say --pred-holds scores."
+            )
         if not labels and pred.labels == {"0", "1"}:
             notes.append("The first predictions are all 0 or 1. Ranking and calibration say more of scores.")
     else:
@@ -121,7 +133,15 @@ def plan(request: Request, first: Opened) -> Plan:
             raise InputError(f"{file}: {problem}.")
         recipe = dataclasses.replace(recipe, classes=()).with_labels(set(classes))
     pair = inference.own_pair(truth, pred) if task == "binary" and pos_label in (None, *POSITIVES) else frozenset()
-    return Plan(recipe, request.kinds(recipe, lists=pred.width is not None), classes, truth.fractions, pair, notes)
+    return Plan(
+        recipe,
+        request.kinds(recipe, lists=pred.width is not None),
+        classes,
+        truth.fractions,
+        pair,
+        notes,
+        (truth, pred),
+    )
 
 
 def _score_classes(
@@ -133,6 +153,8 @@ def _score_classes(
         raise InputError(f"{file}: a {task} task cannot use {width} predictions for each row. See --pred.")
     if request.classes is not None:
         classes = [as_label(name) or "" for name in request.classes]
+        if len(request.pred) == len(classes):
+            classes = inference.paired_by_name(request.pred, classes)
     elif len(request.pred) > 1:
         classes = inference.classes_of_columns(request.pred, truth, file)
     else:

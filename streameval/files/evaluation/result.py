@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import os
 import secrets
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from streameval.files.evaluation.recipe import Recipe
 from streameval.files.evaluation.reshape import reshaped
 from streameval.files.labels import lookalikes
 from streameval.files.problems import listed
+from streameval.files.table import not_data_notes
 from streameval.report.figures import overall
 from streameval.storage import container, files
 
@@ -21,7 +23,7 @@ from streameval.storage import container, files
 class Evaluation:
     """`metrics` is a `MetricSet`. `groups` and `periods` are `Grouped`s with text keys, or None.
 
-    `notes` says what was taken from the data, and what was left out.
+    `notes` says what was taken from the data, and what was left out. `passed_over` counts the rows that were not data.
     """
 
     metrics: Any
@@ -29,8 +31,10 @@ class Evaluation:
     periods: Any = None
     omitted: int = 0
     recipe: Recipe | None = None  # a state saved from Python has none
-    notes: list[str] = dataclasses.field(default_factory=list)
     runs: frozenset[str] = frozenset()  # what went into it, so that nothing goes in twice
+    passed_over: Counter[str] = dataclasses.field(default_factory=Counter)
+    task_notes: list[str] = dataclasses.field(default_factory=list)  # on one run's first rows, so not saved or merged
+    file_notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Evaluation":
@@ -40,6 +44,10 @@ class Evaluation:
     @property
     def count(self) -> int:
         return int(self.metrics.count)
+
+    @property
+    def notes(self) -> list[str]:
+        return self.task_notes + self.file_notes + not_data_notes(self.passed_over)
 
     def become(self, recipe: Recipe) -> None:
         """Keep the rows, under a recipe that has more classes or a lower grade."""
@@ -70,7 +78,8 @@ class Evaluation:
         pairs = ((first.metrics, second.metrics), (first.groups, second.groups), (first.periods, second.periods))
         metrics, groups, periods = (None if pair[0] is None else pair[0].copy().merge(pair[1]) for pair in pairs)
         omitted, runs = self.omitted + other.omitted, self.runs | other.runs
-        return Evaluation(metrics, groups, periods, omitted, first.recipe, runs=runs)
+        passed_over, notes = self.passed_over + other.passed_over, [*dict.fromkeys(self.file_notes + other.file_notes)]
+        return Evaluation(metrics, groups, periods, omitted, first.recipe, runs, passed_over, file_notes=notes)
 
     def caveats(self) -> list[str]:
         """What a reader of the values should know, beside `notes`."""
@@ -95,6 +104,7 @@ class Evaluation:
         recipe = self.recipe and dataclasses.asdict(self.recipe)
         parts = {"groups": _tree(self.groups), "periods": _tree(self.periods)}
         extra = {"recipe": recipe, "runs": sorted(self.runs), **parts}
+        extra |= {"passed_over": dict(self.passed_over), "notes": self.file_notes}
         files.write_atomically(
             path, container.pack(_tree(self.metrics) | {"omitted": self.omitted, "evaluation": extra})
         )
@@ -111,7 +121,9 @@ class Evaluation:
             groups, periods = (
                 extra[name] and se.from_bytes(container.pack(extra[name])) for name in ("groups", "periods")
             )
-            return cls(loaded, groups, periods, loaded.omitted, recipe, runs=frozenset(extra["runs"]))
+            runs, passed_over = frozenset(extra["runs"]), Counter[str](extra.get("passed_over", {}))
+            notes = list(extra.get("notes", []))
+            return cls(loaded, groups, periods, loaded.omitted, recipe, runs, passed_over, file_notes=notes)
         except se.FormatError as error:
             raise se.FormatError(f"{os.fspath(path)}: {error}") from None
         except (KeyError, TypeError) as error:

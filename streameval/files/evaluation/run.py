@@ -7,15 +7,16 @@ from typing import Any, Unpack
 from streameval.errors import InputError
 from streameval.files.columns import Block
 from streameval.files.evaluation.feeding import Feeder
+from streameval.files.evaluation.outcome import check_outcome
 from streameval.files.evaluation.periods import Every
-from streameval.files.evaluation.recipe import PAIRS, Task
+from streameval.files.evaluation.recipe import Task
 from streameval.files.evaluation.request import Request, plan
 from streameval.files.evaluation.result import Evaluation
 from streameval.files.formats import ReadOptions, Settings
 from streameval.files.labels import as_label
 from streameval.files.problems import Fault, listed, quoted
 from streameval.files.reader import Progress, Reader
-from streameval.files.sources import Paths, find_sources
+from streameval.files.sources import Paths
 
 
 def evaluate(
@@ -65,20 +66,21 @@ def evaluate(
         max_bins,
         exact,
     )
-    sources = find_sources(paths)
+    reader = Reader(paths, request.columns, Settings(**options))
+    sources = reader.sources
     files = sources[0].name if len(sources) == 1 else listed([source.name for source in sources], 3)
-    with closing(Reader(sources, request.columns, Settings(**options))) as reader:
-        if (first := reader.first()) is None:
+    with reader.reading():
+        if not (samples := reader.sample()):
             raise InputError(f"{files}: there are no rows below the header.")
-        planned = plan(request, first)
+        planned = plan(request, samples)
         result, feeder = Evaluation.start(planned.recipe), Feeder(request, planned)
         with closing(reader.blocks(planned.kinds, progress)) as blocks:
             for block in blocks:
                 result.omitted += block.omitted
                 if len(block):
                     _add(block, result, feeder, request)
-    _check_outcome(result, files)
-    result.notes = planned.notes + reader.notes
+        check_outcome(result, request, planned, files)
+    result.task_notes, result.file_notes, result.passed_over = planned.notes, reader.notes, reader.passed_over
     return result
 
 
@@ -103,14 +105,3 @@ def _add_keyed(grouped: Any, keys: Any, option: str, truth: Any, pred: Any, weig
         grouped.update(truth, pred, sample_weight=weights, group=keys)
     except InputError as error:  # the rows themselves were taken a moment ago, so it is the limit
         raise InputError(f"{option} makes over {grouped.max_groups:,} groups. Choose something coarser.") from error
-
-
-def _check_outcome(result: Evaluation, files: str) -> None:
-    if not result.count:
-        raise InputError(f"{files}: no row is left. Each of the {result.omitted:,} has a missing value.")
-    recipe = result.recipe
-    named = recipe is None or recipe.task != "binary" or recipe.pos_label is not None
-    if recipe and not named and not any(pair.issuperset(recipe.classes) for pair in PAIRS):
-        raise InputError(
-            f"{files}: the only label is {listed(recipe.classes)}. Name the positive one with --pos-label."
-        )
