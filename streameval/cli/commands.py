@@ -6,9 +6,11 @@ from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
 import streameval as se
 from streameval.cli.errors import reported
+from streameval.errors import InputError
 
 app = typer.Typer(
     help="Evaluate prediction files of any size, in bounded memory.",
@@ -18,6 +20,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+class Command(TyperCommand):
+    """Refuses an option that is given twice, of which Typer would keep only the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        rest = super().parse_args(ctx, args)
+        with reported():
+            for option in given:
+                if (
+                    isinstance(option, TyperOption)
+                    and given.count(option) > 1
+                    and not (option.multiple or option.is_flag)
+                ):
+                    advice = "Give it once" + ", with commas between the names" * (option.name in ("pred", "classes"))
+                    raise InputError(f"{option.opts[0]} is given more than once, and takes one value. {advice}.")
+        return rest
 
 
 class Task(enum.StrEnum):
@@ -52,7 +72,7 @@ def _common(
     pass
 
 
-@app.command("eval")
+@app.command("eval", cls=Command)
 def evaluate(
     files: Annotated[
         list[str],
@@ -165,7 +185,7 @@ def evaluate(
     raise typer.Exit(0 if met else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 def merge(
     states: Annotated[list[str], Argument(metavar="STATE", help="Files that --save wrote.")],
     json: Json = False,
@@ -188,7 +208,7 @@ def merge(
     raise typer.Exit(0 if met else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 def serve(
     database: Annotated[Path, Argument(metavar="MONITOR_DB", help="The database of a se.Monitor.")],
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on. There is no login.")] = "127.0.0.1",

@@ -8,18 +8,24 @@ from typing import Any
 
 from streameval.cli.limits import Limit
 from streameval.files import Evaluation
+from streameval.files.table import NOT_DATA
 from streameval.report.derived import Details
 from streameval.report.figures import Figure, key_text, parts
 
 
 def as_json(
-    result: Evaluation, figures: Mapping[str, Figure], details: Details, verdicts: Sequence[tuple[Limit, float, bool]]
+    result: Evaluation,
+    figures: Mapping[str, Figure],
+    details: Details,
+    verdicts: Sequence[tuple[Limit, float, bool]],
+    notes: Sequence[str],
 ) -> str:
     document: dict[str, Any] = {
         "count": result.count,
         "metrics": _values(figures),
         "task": result.recipe and result.recipe.task,
         "omitted": result.omitted,
+        "passed_over": {why: result.passed_over[why] for why in NOT_DATA},
         "intervals": {name: figure.interval for name, figure in figures.items() if figure.interval},
         "bounds": {name: figure.bounds for name, figure in figures.items() if figure.bounds},
     }
@@ -33,6 +39,7 @@ def as_json(
             document[name] = {key_text(p.key): {"count": p.count, "metrics": _values(p.figures)} for p in parts(split)}
     if verdicts:
         document["requirements"] = [{"limit": str(limit), "value": value, "met": met} for limit, value, met in verdicts]
+    document["notes"] = notes
     return json.dumps(_finite(document), indent=2, allow_nan=False)
 
 

@@ -2,17 +2,19 @@
 
 import math
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from streameval.cli import document, terminal
-from streameval.cli.errors import say
+from streameval.cli.errors import say, write
 from streameval.cli.limits import Limit
-from streameval.errors import InputError
+from streameval.errors import FormatError, InputError
 from streameval.files import Evaluation
 from streameval.report import save_html
 from streameval.report.derived import details
 from streameval.report.figures import figures
+from streameval.report.page import PageOptions
 
 
 class Outputs:
@@ -40,32 +42,43 @@ class Outputs:
 
     def deliver(self, result: Evaluation, inputs: Sequence[str]) -> bool:
         """Write and print the result, and say whether it meets the limits."""
-        if self._save:
-            result.save(self._save)
-        labels, caveats = result.recipe.pair if result.recipe else None, result.caveats()
+        labels, notes = result.recipe.pair if result.recipe else None, result.notes + result.caveats()
         if result.omitted:
-            caveats.append(f"Rows left out for a missing value: {result.omitted:,}.")
+            notes.append(f"Rows left out for a missing value: {result.omitted:,}.")
         if result.recipe and result.recipe.weighted:
-            caveats.append("The rows are weighted. Counts and intervals take a weight of 2 as two rows.")
-        if self._html:
-            title, groups, periods = _title(inputs), result.groups, result.periods
-            save_html(
-                result.metrics, self._html, title=title, groups=groups, periods=periods, labels=labels, notes=caveats
-            )
-        for note in (*result.notes, *caveats):
+            notes.append("The rows are weighted. Counts and intervals take a weight of 2 as two rows.")
+        page = PageOptions(
+            title=_title(inputs), groups=result.groups, periods=result.periods, labels=labels, notes=notes
+        )
+        failures = _written(self._save, result.save)
+        failures += _written(self._html, lambda path: save_html(result.metrics, path, **page))
+        for note in notes:
             say(f"Note: {note}")
 
         found, more = figures(result.metrics), details(result.metrics, labels, curves=False)
         values = {"count": result.count} | {name: figure.value for name, figure in found.items()}
         verdicts = [(limit, *limit.judge(values)) for limit in self._limits]
         if self._json:
-            print(document.as_json(result, found, more, verdicts))
+            text = document.as_json(result, found, more, verdicts, notes)
         else:
-            terminal.show(result, found, more)
+            text = "\n".join(terminal.lines(result, found, more))
+        write(f"{text}\n", sys.stdout)
         for limit, value, met in verdicts:
             shown = "undefined for these rows" if math.isnan(value) else f"{value:.10g}"
             say(f"{'Met' if met else 'Not met'}: {limit} ({limit.metric} is {shown}).")
+        if failures:
+            raise OSError(" ".join(failures))
         return all(met for _, _, met in verdicts)
+
+
+def _written(path: Path | None, save: Callable[[Path], None]) -> list[str]:
+    """Writes a file if one is asked for, and says what went wrong: the results of a long run must still be printed."""
+    try:
+        if path:
+            save(path)
+    except (OSError, InputError, FormatError) as error:
+        return [f"{path} could not be written: {str(getattr(error, 'strerror', None) or error).rstrip('.')}."]
+    return []
 
 
 def _title(inputs: Sequence[str]) -> str:

@@ -28,35 +28,37 @@ def progress_bar() -> Iterator[Progress | None]:
         yield lambda rows, share: bar.update(task, description=f"{rows:,} rows", completed=share, total=share and 1)
 
 
-def show(result: Evaluation, figures: Mapping[str, Figure], details: Details) -> None:
-    print(printable(_headline(result, details)))
+def lines(result: Evaluation, figures: Mapping[str, Figure], details: Details) -> Iterator[str]:
+    yield printable(_headline(result, details))
     rows = [
         [name, number(found.value), " to ".join(map(number, found.interval or ()))] for name, found in figures.items()
     ]
-    _table(["metric", "value", "95% interval"], rows)
+    yield _table(["metric", "value", "95% interval"], rows)
     for name, found in figures.items():
         if found.bounds:
             low, high = found.bounds
-            print(f"Close scores were pooled: the exact {printable(name)} is between {low:.6f} and {high:.6f}.")
+            yield (f"Close scores were pooled: the exact {printable(name)} is between {low:.6f} and {high:.6f}.")
     if best := details.best:
         rates = f"precision {number(best.precision)}, recall {number(best.tpr)}, false positive rate {number(best.fpr)}"
-        print(f"\nBest threshold: {figure.threshold_text(best.threshold)} ({rates})")
+        yield (f"\nBest threshold: {figure.threshold_text(best.threshold)} ({rates})")
     if (matrix := details.matrix) and len(matrix.classes) <= MAX_MATRIX:
         cells = zip(matrix.classes, matrix.by_predicted.tolist(), strict=True)
-        _table(["predicted \\ actual", *matrix.classes], [[name, *map(amount, row)] for name, row in cells])
+        yield _table(["predicted \\ actual", *matrix.classes], [[name, *map(amount, row)] for name, row in cells])
     if classes := details.classes:
         shown = classes if len(classes) <= MAX_ROWS else sorted(classes, key=lambda row: -row[4])[:MAX_ROWS]
         rows = [[name, amount(support), *map(number, ratios)] for name, *ratios, support in shown]
-        _table(["class", "rows", "precision", "recall", "f1"], rows)
-        _left_out("largest", len(shown), len(classes), "classes")
+        yield _table(["class", "rows", "precision", "recall", "f1"], rows)
+        yield from _left_out("largest", len(shown), len(classes), "classes")
     if result.groups is not None:
         parts = figure.parts(result.groups, figure.largest(result.groups, MAX_ROWS))
-        _split("group", [figure.key_text(part.key) for part in parts], parts)
-        _left_out("largest", len(parts), len(result.groups.keys()), "groups")
+        yield from _split("group", [figure.key_text(part.key) for part in parts], parts)
+        yield from _left_out("largest", len(parts), len(result.groups.keys()), "groups")
     if result.periods is not None:
         keys = result.periods.keys()
-        _split("period (UTC)", figure.period_names(keys[-MAX_ROWS:]), figure.parts(result.periods, keys[-MAX_ROWS:]))
-        _left_out("latest", MAX_ROWS, len(keys), "periods")
+        yield from _split(
+            "period (UTC)", figure.period_names(keys[-MAX_ROWS:]), figure.parts(result.periods, keys[-MAX_ROWS:])
+        )
+        yield from _left_out("latest", MAX_ROWS, len(keys), "periods")
 
 
 def _headline(result: Evaluation, details: Details) -> str:
@@ -72,22 +74,22 @@ def _headline(result: Evaluation, details: Details) -> str:
     return f"Regression: {rows}"
 
 
-def _split(heading: str, names: Sequence[str], parts: Sequence[Part]) -> None:
+def _split(heading: str, names: Sequence[str], parts: Sequence[Part]) -> Iterator[str]:
     if parts:
         metrics = figure.leading(parts[0].figures, MAX_METRICS)
         rows = (
             [name, amount(part.count), *(number(part.figures[metric].value) for metric in metrics)]
             for name, part in zip(names, parts, strict=True)
         )
-        _table([heading, "rows", *metrics], rows)
+        yield _table([heading, "rows", *metrics], rows)
 
 
-def _left_out(which: str, shown: int, total: int, what: str) -> None:
+def _left_out(which: str, shown: int, total: int, what: str) -> Iterator[str]:
     if total > shown:
-        print(f"The {which} {shown} of {total:,} {what}. --json gives them all.")
+        yield (f"The {which} {shown} of {total:,} {what}. --json gives them all.")
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -98,5 +100,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_column(Text(printable(name)), justify="right" if place else "left", overflow="fold", max_width=60)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    print()
-    Console(width=1000).print(table)  # a narrow terminal wraps lines, where Rich would cut digits off
+    console = Console(width=1000)  # a narrow terminal wraps lines, where Rich would cut digits off
+    with console.capture() as captured:
+        console.print(table)
+    return "\n" + captured.get().removesuffix("\n")

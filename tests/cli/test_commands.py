@@ -89,7 +89,7 @@ def test_limits_set_the_exit_status(cli, file, limits, status):
         (["--by", "county"], "p.csv, row 1: there is no column 'county'. Did you mean 'country'?"),
         (["--html", "p.csv"], "would be overwritten"),
         (["--html", "nowhere/r.html"], "its folder does not exist"),
-        (["--threshold", "2"], "threshold"),
+        (["--threshold", "nan"], "threshold"),
         (["--encoding", "klingon"], "not an encoding"),
         (["gone.csv"], "gone.csv: there is no such file"),
     ],
@@ -141,3 +141,25 @@ def test_states_saved_from_python_merge_too(cli, grouped):
 def test_merge_refuses_what_is_no_state(cli, file):
     assert_refused(cli("merge", file), "p.csv: This is not a streameval state")
     assert_refused(cli("merge", "gone.state"), "gone.state: No such file")
+
+
+@pytest.mark.parametrize("words", [["--pred", "weight"], ["--by=when", "--by", "country"], ["--html=a", "--html=b"]])
+def test_an_option_given_twice_is_refused(cli, file, words):
+    assert_refused(cli("eval", file, *COLUMNS, *words), "more than once")
+
+
+def test_rows_passed_over_are_told_in_every_output(cli, tmp_path):
+    result = cli("eval", "-", *COLUMNS, "--json", "--html", "r.html", input="Run 5\nlabel,score\n0,0.1\n1,0.9\n")
+    assert json.loads(result.stdout)["passed_over"] == {"titles": 1, "headers": 0, "totals": 0, "blank": 0}
+    for output in (result.stdout, result.stderr, (tmp_path / "r.html").read_text(encoding="utf-8")):
+        assert "titles above the header: 1." in output
+
+
+def test_results_are_printed_though_the_files_cannot_be_written(cli, file, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    result = cli("eval", file, *COLUMNS, "--json", "--save", "s.state", "--html", "r.html")
+    assert (result.exit_code, json.loads(result.stdout)["count"]) == (2, len(Y))
+    assert all(f"{name} could not be written: No space" in result.stderr for name in ("s.state", "r.html"))

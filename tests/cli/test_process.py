@@ -73,3 +73,13 @@ def test_memory_does_not_grow_with_the_file(tmp_path, suffix):
         peaks.append(int(command("eval", path, *COLUMNS, after=peak, check=True).stdout.split()[-1]) / 1024)
     path.unlink()
     assert peaks[1] < min(peaks[0] + 60, 500)  # holding the extra rows would take 128 MB
+
+
+@pytest.mark.parametrize(("limit", "status"), [("auroc>0.5", 0), ("auroc>1", 1)])
+def test_a_closed_pipe_leaves_the_status_to_the_limits(tmp_path, limit, status):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = ["eval", save(tmp_path / "p.csv", binary()), *COLUMNS[:-1], "--require", limit]
+    result = subprocess.run([sys.executable, "-m", "streameval", *words], stdout=writing, stderr=writing)
+    os.close(writing)
+    assert result.returncode == status
