@@ -129,6 +129,9 @@ def evaluate(
     encoding: Annotated[
         str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
+    totals: Annotated[
+        str | None, Option(metavar="WHAT", help='omit or keep the rows that start with "Total" or "Subtotal".')
+    ] = None,
     max_bins: Annotated[
         int | None, Option(metavar="N", help="Distinct scores kept apart: 16384, and 4096 in a group or period.")
     ] = None,
@@ -180,6 +183,7 @@ def evaluate(
                 date_format=date_format,
                 decimal=decimal,
                 encoding=encoding,
+                totals=totals,
             )
         met = outputs.deliver(result, files)
     raise typer.Exit(0 if met else 1)

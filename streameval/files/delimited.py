@@ -20,14 +20,18 @@ from streameval.files.table import Kind, Raw
 from streameval.files.text import Text, line_end
 from streameval.jit import Kernel
 
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_LAST_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = rf"(?i:{_LAST_TOTAL.pattern}|sub[- ]?totals?([ :][^,;\t|\r\n]*)?)|[^,;\t|\r\n]{{1,60}} Total"
+_TOTAL_LINE = re.compile(rf'[\r\n][ \t",;|]*+(?:{_TOTAL})[ \t",;|\r\n]'.encode())
 _BYTES = pa.dictionary(pa.int32(), pa.binary())
 
 
 class Delimited:
     """A block is parsed straight into its columns' types. One that does not fit them is parsed again as text."""
 
-    def __init__(self, text: Text, wanted: Sequence[str], decimal: str | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, text: Text, wanted: Sequence[str], decimal: str | None, totals: str | None, note: Callable[[str], None]
+    ) -> None:
         self._text, self._note = text, note
         self._header = header = find_header(text.head, wanted, text.name)
         self._names = [str(place) for place in range(len(header.names))]
@@ -38,11 +42,12 @@ class Delimited:
         self._numbered = all(is_number(header.names[place]) for place in header.places)
         self._header_line = text.head[: header.end].splitlines()[-1]
         rows = [row for row in header.rows if len(row) == len(header.names) and not self._repeats_header(row)]
-        totals = [row for row in rows if _is_total(row)]
-        self._total_is_data = bool(totals) and totals != rows[-1:]
-        self.sample = [
-            [row[place] for row in rows if self._total_is_data or row not in totals] for place in header.places
-        ]
+        self._totals = totals
+        # A word that is also found further along a row is a class, as "total" is among the fields of a receipt.
+        later = (row[place] for row in rows for place in header.places if any(map(str.strip, row[:place])))
+        self._classes = set() if totals else set(map(str.strip, later))
+        rows = [row for row in rows if not self._is_total(row)]
+        self.sample = [[row[place] for row in rows] for place in header.places]
         cells = (cell for column in self.sample for cell in column)
         usual = "," if header.delimiter == ";" else "."
         self.notation = Notation(decimal, sure=True) if decimal else Notation.of(cells, usual)
@@ -77,7 +82,7 @@ class Delimited:
         filled = block.rstrip(self._blank)
         start = self._row_end(filled)
         last: list[str] = next(records([filled[start:]], self._header.delimiter), ([], 0))[0]
-        if totals := _is_total(last) and not self._total_is_data:
+        if totals := self._is_total(last) and bool(_LAST_TOTAL.fullmatch(_first_cell(last))):
             shown = quoted(filled[start:].decode(errors="replace"))
             self._note(f"{self._text.name}: the last row, {shown}, holds totals and is left out.")
             block = block[:start]
@@ -88,11 +93,22 @@ class Delimited:
     def _parse(self, block: bytes | memoryview, types: dict[str, Any]) -> Raw:
         if not len(block):
             return Raw([pa.array([], pa.string()) for _ in types], 0)
+        if self._may_hold_totals(block):
+            return self._parse_as_text(block)
         with suppress(pa.ArrowInvalid):
             columns = self._read(block, types)
             if not self._may_hold_other_rows(block, columns):
                 return Raw([_as_written(column) for column in columns], len(columns[0]))
         return self._parse_as_text(block)
+
+    def _is_total(self, row: Sequence[str]) -> bool:
+        cell = _first_cell(row)
+        return self._totals != "keep" and cell not in self._classes and bool(re.fullmatch(_TOTAL, cell))
+
+    def _may_hold_totals(self, block: bytes | memoryview) -> bool:
+        if self._totals == "keep" or not _count_total_words(np.frombuffer(block, np.uint8)):
+            return False
+        return bool(_TOTAL_LINE.search(b"".join((b"\n", block, b"\n"))))
 
     def _may_hold_other_rows(self, block: bytes | memoryview, columns: list[Any]) -> bool:
         """Whether a row may be blank or repeat the header, which only the whole row can tell."""
@@ -135,12 +151,24 @@ class Delimited:
         a_name = rf"^\W*(?:{'|'.join(re.escape(self._header.names[p].strip()) for p in self._header.places)})\W*$"
         named = functools.reduce(pc.and_, (pc.match_substring_regex(c, a_name, ignore_case=True) for c in columns))
         for index in np.flatnonzero(named.to_numpy(zero_copy_only=False)):
-            row = [column[index].as_py().decode(errors="replace") for column in everything]
+            row = _row(everything, index)
             if self._repeats_header(row):
                 kept[index] = False
                 passed_over["headers"] += 1
             elif not self._numbered and sorted(map(folded, row)) == sorted(self._folded):
                 raise Fault(offsets[index], "this header has the columns in another order. Give each table as a file")
+        marked = (pc.match_substring_regex(column, rf"^\s*(?:{_TOTAL})\s*$") for column in everything)
+        for index in np.flatnonzero(functools.reduce(pc.or_, marked).to_numpy(zero_copy_only=False) & kept):
+            if not self._is_total(row := _row(everything, index)):
+                continue
+            if self._totals is None:
+                raise Fault(
+                    offsets[index],
+                    f"the row starts with {quoted(_first_cell(row))}, so it may add up other rows. Say --totals omit "
+                    "to leave such rows out, or --totals keep if they are data",
+                )
+            kept[index] = False
+            passed_over["totals"] += 1
         return Raw([column.filter(kept) for column in columns], span, offsets[kept], passed_over)
 
     def _repeats_header(self, row: Sequence[str]) -> bool:
@@ -180,8 +208,22 @@ def _as_written(column: Any) -> Any:
     return pa.DictionaryArray.from_arrays(column.cast(pa.int8()), digits, safe=False)
 
 
-def _is_total(row: Sequence[str]) -> bool:
-    return bool(_TOTAL.fullmatch(next(filter(None, map(str.strip, row)), "")))
+def _row(columns: list[Any], index: int) -> list[str]:
+    return [column[index].as_py().decode(errors="replace") for column in columns]
+
+
+def _first_cell(row: Sequence[str]) -> str:
+    return next(filter(None, map(str.strip, row)), "")
+
+
+@Kernel
+def _count_total_words(data: Array) -> int:
+    """How often "tot" or "sum" occurs, in any letter case. It spares most blocks the far slower regular expression."""
+    count = 0
+    for i in range(len(data) - 2):
+        a, b, c = data[i] | 32, data[i + 1] | 32, data[i + 2] | 32
+        count += ((a == 116) & (b == 111) & (c == 116)) | ((a == 115) & (b == 117) & (c == 109))
+    return count
 
 
 @Kernel

@@ -8,7 +8,9 @@ from pathlib import Path
 from streameval.errors import InputError
 
 _TEXT = r"\.(csv|tsv|tab|jsonl|ndjson)"
-_PART = re.compile(rf"^part|^\d{{5,}}_\d|({_TEXT}|\.json|\.parquet|\.pq)(\.(gz|gzip|bz2|xz|zst|zip))?$", re.IGNORECASE)
+_FORMAT, _PACKED = rf"({_TEXT}|\.json|\.parquet|\.pq)", r"(\.(gz|gzip|bz2|xz|zst|zip|snappy|zstd))"
+_PART = re.compile(rf"^part|^\d{{5,}}_\d|{_FORMAT}{_PACKED}?$", re.IGNORECASE)
+_SUFFIXES = re.compile(rf"({_FORMAT}|{_PACKED})+$", re.IGNORECASE)
 _LEFTOVER = re.compile(r"(\.(bak|old|orig|te?mp|crc|swp|part|partial|inprogress|_COPYING_)|~)$", re.IGNORECASE)
 _MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*|\.DS_Store|\.git(keep|ignore)|.*\.crc")
 #: What marks a folder whose log, and not its listing, says which rows are live.
@@ -49,6 +51,15 @@ def parts_of(folder: Path) -> tuple[list[Path], list[Path]]:
             else:
                 (parts if entry.is_file() else others).append(entry)
     return sorted(parts), sorted(others)
+
+
+def same_but_for_format(files: Iterable[Path]) -> tuple[Path, Path] | None:
+    """Two files of one folder such as p.csv and p.parquet, of which one is likely a copy of the other."""
+    seen: dict[tuple[Path, str], Path] = {}
+    for file in files:
+        if (first := seen.setdefault((file.parent, _SUFFIXES.sub("", file.name)), file)) != file:
+            return first, file
+    return None
 
 
 def refuse_files_of_tables(files: Iterable[Path]) -> None:

@@ -17,6 +17,7 @@ from streameval.files.problems import quoted
 from streameval.files.sources import Source, Stream, opened
 from streameval.files.table import Table
 from streameval.files.text import Text, encoding_of
+from streameval.inputs.options import choice
 
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive, an Excel workbook or a saved state",
@@ -34,6 +35,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     decimal: str | None
     date_format: str | None
+    totals: str | None
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,11 @@ class Settings:
     encoding: str | None = None
     decimal: str | None = None
     date_format: str | None = None
+    totals: str | None = None
 
     def __post_init__(self) -> None:
         check_format(self.date_format)
+        choice("--totals", self.totals, (None, "omit", "keep"))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is '.' or ',', not {quoted(self.decimal)}.")
         try:
@@ -110,4 +114,4 @@ def _text_table(
         return JsonLines(text, wanted, settings.decimal)
     from streameval.files.delimited import Delimited
 
-    return Delimited(text, wanted, settings.decimal, note)
+    return Delimited(text, wanted, settings.decimal, settings.totals, note)

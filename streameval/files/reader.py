@@ -165,8 +165,8 @@ def read(paths: Paths, columns: Mapping[str, Kind], **options: Unpack[ReadOption
     `paths` is a file, a folder of parts, "-" for standard input, or a list of those. `columns` maps each name to its
     kind: "number", "scores" (a list of numbers), "label", "text" or "time". A missing or unreadable value raises
     `InputError` with its file, row and column; `omit_missing=True` skips the rows with a missing one. `encoding`,
-    `decimal` and `date_format` settle what a file leaves ambiguous. A warning at the end counts the rows that were
-    passed over as not data, and names the files that were.
+    `decimal`, `date_format` and `totals` settle what a file leaves ambiguous. A warning at the end counts the rows
+    that were passed over as not data, and names the files that were.
 
     >>> import pathlib, tempfile
     >>> import streameval as se

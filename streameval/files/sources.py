@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from streameval.errors import InputError
-from streameval.files.folders import parts_of, refuse_files_of_tables
+from streameval.files.folders import parts_of, refuse_files_of_tables, same_but_for_format
 from streameval.files.problems import listed
 
 PathLike = str | os.PathLike[str]
@@ -89,7 +89,10 @@ def find_sources(paths: Paths, note: Callable[[str], None] = lambda note: None) 
             found[identity] = source
     if not found:
         raise InputError("There is nothing to read. Give at least one file.")
-    refuse_files_of_tables(source.path for source in found.values() if source.path)
+    files = [source.path for source in found.values() if source.path]
+    refuse_files_of_tables(files)
+    if pair := same_but_for_format(files):
+        note(f"{pair[0]} and {pair[1]} are both read. If one is a copy of the other, its rows count twice.")
     return list(found.values())
 
 
@@ -104,6 +107,11 @@ def _expanded(given: PathLike, note: Callable[[str], None]) -> list[Source]:
     parts, others = parts_of(path)
     if not parts:
         raise InputError(f"{path}: the folder holds no CSV, TSV, JSON Lines or Parquet file.")
+    if pair := same_but_for_format(parts):
+        raise InputError(
+            f"{pair[0]} and {pair[1]} look like one table in two formats, whose rows would count twice. Move one out "
+            "of the folder, or give the files to read by name."
+        )
     if others:
         names = listed((other.relative_to(path) for other in others), 20)
         note(f"{path}: passed over, and not read as parts: {names}. Give one by name to read it.")

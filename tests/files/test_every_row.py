@@ -150,3 +150,27 @@ def test_a_header_in_another_encoding_points_to_the_option(run):
 def test_text_that_is_nothing_like_prose_keeps_its_encoding(run, encoding, rows):
     key = "€§¶†中😀" * 2
     assert run(("y,p,g\n" + f"1,1,{key}\n" * rows).encode(encoding), by="g").groups.keys() == [key]
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("word", ["Total", "SUM:", '"Grand total"', "Subtotal", "Sub-total east", "East Total"])
+@pytest.mark.parametrize("before", [2, 1500])
+def test_totals_among_the_rows_are_refused_until_an_option_decides(run, word, before):
+    text = "id,y,p\n" + "consumer,1.5,2\n" * before + f"{word},30,40\n" + "b,2.5,2\n" * 200 + "Total,500,400\n"
+    with pytest.raises(se.InputError, match=f"row {before + 2}: .*--totals omit"):
+        run(text, task="regression")
+    result = run(text, task="regression", totals="omit")
+    assert (result.count, result.passed_over["totals"], result.metrics["mae"].compute()) == (before + 200, 2, 0.5)
+    assert run(text, task="regression", totals="keep").count == before + 202
+
+
+def test_a_class_named_total_is_data(run):
+    assert run("y,p\ntotal,tax\ndate,total\ntax,tax\ntotal,total\n").count == 4
+
+
+@pytest.mark.parametrize("copy", ["p.parquet", "p.csv.gz", "p.snappy.parquet"])
+def test_one_table_in_two_formats_is_refused_in_a_folder_and_noted_by_name(tmp_path, copy):
+    paths = [save(tmp_path / name, DATA) for name in ("p.csv", copy)]
+    with pytest.raises(se.InputError, match="two formats"):
+        scored(tmp_path)
+    assert any("count twice" in note for note in scored(paths).notes)
