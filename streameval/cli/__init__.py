@@ -5,7 +5,7 @@ import gc
 import importlib.util
 import sys
 
-_LIBRARIES = ("typer", "rich", "pyarrow", "jinja2", "charset_normalizer", "prometheus_client")
+_LIBRARIES = ("typer", "rich", "pyarrow", "jinja2", "chardet", "prometheus_client")
 
 
 class _Unwanted:

@@ -1,6 +1,5 @@
 """Opening a source as a table. The content decides the format, not the file's name."""
 
-import codecs
 import os
 import re
 import tempfile
@@ -101,7 +100,7 @@ def _text_table(
         if content.peek(len(magic)) == magic:
             raise InputError(f"{content.name}: this is {what}. Give CSV, TSV, JSON Lines or Parquet.")
     encoding = settings.encoding or encoding_of(content)
-    if not settings.encoding and not codecs.lookup(encoding).name.startswith("utf"):
+    if not settings.encoding and not encoding.startswith(("ascii", "utf")):
         note(f"{content.name} is not UTF-8, and is read as {encoding}. {OTHER_ENCODING}")
     text = Text(content, encoding)
     if not text.head.strip():

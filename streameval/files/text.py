@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterator
 
-from charset_normalizer import from_bytes
+import chardet
 
 from streameval.errors import InputError
 from streameval.files.sources import Stream
@@ -11,19 +11,22 @@ from streameval.files.sources import Stream
 BLOCK_BYTES = 1 << 21
 HEAD_BYTES = 1 << 20
 MAX_ROW_BYTES = 1 << 25
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+#: Read as they are: Arrow checks UTF-8 itself, and only in the columns that are used. ASCII may go on as UTF-8.
+_UTF_8 = ("ascii", "utf-8", "utf-8-sig")
+_ENCODINGS = (*_UTF_8, "utf-16", "utf-32", "cp1252")
 
 
 def encoding_of(stream: Stream) -> str:
-    head = stream.peek(HEAD_BYTES)
-    end = len(head)
-    if end == HEAD_BYTES:  # the sample must not stop inside a character
-        end = next((i for i in range(end - 4, 0, -4) if head[i : i + 2].isascii()), end)
-    # A table is not prose, so the library is given none of it to rate: the first encoding that fits is the best.
-    match = from_bytes(head[:end], steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(f"{stream.name}: this is not Parquet, or text in UTF-8, UTF-16 or cp1252. See --encoding.")
-    return match.encoding
+    sample = stream.peek(HEAD_BYTES)
+    found = chardet.detect(
+        sample, max_bytes=HEAD_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
+    )
+    if found["encoding"] is None:
+        raise InputError(
+            f"{stream.name}: this does not look like Parquet, or text in UTF-8, UTF-16 or cp1252. If it is text, name "
+            "its encoding, as in --encoding utf-8."
+        )
+    return found["encoding"]
 
 
 class Text:
@@ -31,8 +34,7 @@ class Text:
 
     def __init__(self, stream: Stream, encoding: str) -> None:
         self._stream, self._encoding, self.name = stream, encoding, stream.name
-        # Arrow checks UTF-8 itself, and only in the columns that are used.
-        self._decoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementaldecoder(encoding)()
+        self._decoder = None if codecs.lookup(encoding).name in _UTF_8 else codecs.getincrementaldecoder(encoding)()
         data = self._extended(b"", HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
         while stream.peek(1) and line_end(data) < len(data) // 2:
             data = self._extended(data, len(data))

@@ -10,7 +10,7 @@ from tests.support.optional import library
 
 pa = library("pyarrow")
 parquet = library("pyarrow.parquet")
-library("charset_normalizer")
+library("chardet")
 
 
 def binary(rows=400, seed=0):

@@ -174,3 +174,29 @@ def test_one_table_in_two_formats_is_refused_in_a_folder_and_noted_by_name(tmp_p
     with pytest.raises(se.InputError, match="two formats"):
         scored(tmp_path)
     assert any("count twice" in note for note in scored(paths).notes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_sample_that_stops_inside_a_character_keeps_its_encoding(run, encoding, shift):
+    key = "😀" * 1000
+    text = " " * shift + "y,p,g\n" + f"1,1,{key}\n" * 300
+    assert run(text.encode(encoding), by="g").groups.keys() == [key]
+
+
+def test_utf_8_may_follow_a_megabyte_of_ascii(run):
+    result = run("y,p,g\n" + "1,0.5,a\n" * 140_000 + "0,0.5,é\n", by="g")
+    assert (result.groups.keys(), result.file_notes) == (["a", "é"], [])
+
+
+@pytest.mark.parametrize("key", ["é", "€", "café", "5 €", "Straße"])
+@pytest.mark.parametrize("end", ["", "\r\n"])
+def test_one_character_shows_windows_1252(run, key, end):
+    assert run(f"y,p,g\n1,1,{key}{end}".encode("cp1252"), by="g").groups.keys() == [key]
+
+
+def test_text_that_is_thick_with_control_characters_needs_its_encoding_named(run):
+    assert run("y,p\n" + "1,0.9\n" * 20 + "\x1a").count == 20
+    with pytest.raises(se.InputError, match="--encoding utf-8"):
+        run("y,p\n1,0.9\n\x1a")
+    assert run("y,p\n1,0.9\n\x1a", encoding="utf-8").count == 1
