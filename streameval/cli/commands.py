@@ -111,7 +111,9 @@ def evaluate(
         ),
     ] = None,
     from_logits: Annotated[bool, Option("--from-logits", help="The scores are logits.")] = False,
-    threshold: Annotated[float, Option(metavar="P", help="A probability above this is positive.")] = 0.5,
+    threshold: Annotated[
+        float | None, Option(metavar="X", help="A score above this is positive. For probabilities the default is 0.5.")
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
     by: Annotated[str | None, Option(metavar="COL", help="Also evaluate each group of this column.")] = None,
     time: Annotated[str | None, Option(metavar="COL", help="Also evaluate each period of this column.")] = None,

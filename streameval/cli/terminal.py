@@ -9,6 +9,7 @@ from streameval.files.reader import Progress
 from streameval.report import figures as figure
 from streameval.report.derived import Details
 from streameval.report.figures import Figure, Part, amount, number
+from streameval.report.thresholds import Thresholds, threshold_text
 from streameval.results.tables import printable
 
 MAX_ROWS, MAX_MATRIX, MAX_METRICS = 40, 10, 6
@@ -38,9 +39,11 @@ def lines(result: Evaluation, figures: Mapping[str, Figure], details: Details) -
         if found.bounds:
             low, high = found.bounds
             yield (f"Close scores were pooled: the exact {printable(name)} is between {low:.6f} and {high:.6f}.")
-    if best := details.best:
+    if (best := details.best) and details.points:
+        thresholds = Thresholds.of(result.metrics, details.points)
+        about = "" if thresholds.is_exact(best.threshold) else "estimated: "
         rates = f"precision {number(best.precision)}, recall {number(best.tpr)}, false positive rate {number(best.fpr)}"
-        yield (f"\nBest threshold: {figure.threshold_text(best.threshold)} ({rates})")
+        yield f"\nBest threshold: {thresholds.text(best.threshold)} ({about}{rates})"
     if (matrix := details.matrix) and len(matrix.classes) <= MAX_MATRIX:
         cells = zip(matrix.classes, matrix.by_predicted.tolist(), strict=True)
         yield _table(["predicted \\ actual", *matrix.classes], [[name, *map(amount, row)] for name, row in cells])
@@ -67,7 +70,9 @@ def _headline(result: Evaluation, details: Details) -> str:
         return rows
     if recipe.pair:
         share = "" if details.prevalence is None else f" ({100 * details.prevalence:.3g}%)"
-        cut = f", threshold {recipe.threshold:g}" * (recipe.grade == "probabilities")
+        cut = f", threshold {threshold_text(recipe.threshold)}" * (
+            recipe.grade == "probabilities" or recipe.cuts_raw_scores
+        )
         return f"Binary: {rows}, positive class {recipe.pair[1]!r}{share}{cut}"
     if recipe.task == "multiclass":
         return f"Multiclass: {rows}, {len(recipe.classes):,} classes, macro averages"

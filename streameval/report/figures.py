@@ -110,11 +110,6 @@ def amount(weight: float) -> str:
     return f"{weight:,.0f}" if weight == round(weight) or weight >= 1000 else f"{weight:.4g}"
 
 
-def threshold_text(threshold: float) -> str:
-    """With enough digits to be copied into code."""
-    return f"{threshold:.8g}"
-
-
 def key_text(key: Any) -> str:
     return " / ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 

@@ -12,6 +12,7 @@ from streameval.core.engine import Engine
 from streameval.report import charts, sections
 from streameval.report import figures as show
 from streameval.report.derived import details
+from streameval.report.thresholds import Thresholds, threshold_text
 from streameval.results.tables import printable
 from streameval.storage.files import write_atomically
 
@@ -53,6 +54,7 @@ def to_html(
     metrics = metrics.copy()  # one moment's rows, even while another thread updates
     found, figures = details(metrics, labels), show.figures(metrics)
     by_name = found.class_points if found.points is None else {"": found.points}
+    thresholds = found.points and Thresholds.of(metrics, found.points)
     environment = _environment()
     style, script = (environment.loader.get_source(environment, name)[0] for name in ("page.css", "slider.js"))
     page: str = environment.get_template("page.html").render(
@@ -68,7 +70,8 @@ def to_html(
         classes=sorted(found.classes, key=lambda row: -row[4])[:MAX_CLASS_ROWS],
         confusion=found.matrix and sections.confusion(found.matrix),
         curves=sections.curves(by_name, found.prevalence) if by_name else None,
-        slider=found.points and sections.slider(found.points, found.best),
+        thresholds=thresholds,
+        slider=thresholds and sections.slider(thresholds, found.best),
         calibration=found.calibration and sections.calibration(found.calibration, found.multiclass),
         groups=None if groups is None else sections.by_group(groups),
         periods=None if periods is None else sections.over_time(periods),
@@ -105,7 +108,7 @@ def _environment() -> Any:
         "number": show.number,
         "amount": show.amount,
         "metric": show.title,
-        "threshold": show.threshold_text,
+        "threshold": threshold_text,
         "text": printable,
         "percent": lambda share: f"{100 * share:.3g}%",
     }

@@ -11,6 +11,7 @@ from streameval.report import figures as show
 from streameval.report.charts import Axis, Chart, labelled_ticks, thinned
 from streameval.report.derived import Matrix
 from streameval.report.figures import Figure, Part
+from streameval.report.thresholds import Thresholds
 from streameval.statistics.histogram.curves import Points
 
 MAX_STOPS, MAX_CURVES, MAX_MATRIX, MAX_GROUPS, MAX_PERIODS = 1000, 8, 20, 200, 1000
@@ -37,12 +38,13 @@ def curves(by_name: Mapping[str, Points], prevalence: float | None) -> dict[str,
     return {"roc": roc, "pr": pr, "names": names, "total": len(by_name)}
 
 
-def slider(points: Points, best: Any) -> dict[str, Any]:
+def slider(thresholds: Thresholds, best: Any) -> dict[str, Any]:
     """The stops, by rising threshold. Each is a point that the state proves, so its counts are exact."""
+    points = thresholds.points
     start = len(points.fp) // 2 if best is None else int(np.argmax(points.thresholds <= best.threshold))
     kept = thinned(MAX_STOPS, *_rates(points)[:2], keep=[start])[::-1]
     return {
-        "thresholds": list(map(show.threshold_text, points.thresholds[kept].tolist())),
+        "thresholds": list(map(thresholds.text, points.thresholds[kept].tolist())),
         "fp": points.fp[kept].tolist(),
         "tp": points.tp[kept].tolist(),
         "start": int(np.argmax(kept == start)),

@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from sklearn import metrics as sk
 
@@ -53,7 +55,7 @@ def test_tables_have_intervals_the_best_threshold_and_the_groups(cli, file):
     (tn, _), (fn, _) = sk.confusion_matrix(Y, P > 0.5)
     assert f"auroc {sk.roc_auc_score(Y, P):.4f} {low:.4f} to {high:.4f}" in lines
     assert f"0 {tn} {fn}" in lines
-    for start in (f"Best threshold: {se.BestThreshold().step(Y, P).threshold:.8g} ", "Côte d'Ivoire ", "2024-01-04 "):
+    for start in ("Best threshold: 0.", "Côte d'Ivoire ", "2024-01-04 "):
         assert any(line.startswith(start) for line in lines)
 
 
@@ -66,7 +68,8 @@ def test_multiclass_columns_are_listed_with_commas(cli, tmp_path):
 
 
 def test_users_text_cannot_steer_the_terminal(cli):
-    result = cli("eval", "-", *COLUMNS, "--by", "g", input="label,score,g\n0,0.1,\x1b[2J\n1,0.9,[/bold]:smile:\n")
+    text = "label,score,g\n0,0.1,\x1b[2J\n1,0.9,[/bold]:smile:\n"
+    result = cli("eval", "-", *COLUMNS, "--by", "g", "--encoding", "utf-8", input=text)
     assert "\x1b" not in result.stdout + result.stderr
     assert "\\x1b[2J" in result.stdout
     assert "[/bold]:smile:" in result.stdout
@@ -163,3 +166,37 @@ def test_results_are_printed_though_the_files_cannot_be_written(cli, file, monke
     result = cli("eval", file, *COLUMNS, "--json", "--save", "s.state", "--html", "r.html")
     assert (result.exit_code, json.loads(result.stdout)["count"]) == (2, len(Y))
     assert all(f"{name} could not be written: No space" in result.stderr for name in ("s.state", "r.html"))
+
+
+@pytest.mark.parametrize(
+    ("scores", "flags"),
+    [
+        (P, []),
+        (0.5 + P * 1e-11, []),
+        (P * 9 - 4, []),
+        (P - 1e9, []),
+        (P * 9, ["--from-logits"]),
+        (P * 900, ["--from-logits"]),
+    ],
+)
+def test_the_best_threshold_gives_its_rates_when_copied(cli, tmp_path, scores, flags):
+    command = ("eval", save(tmp_path / "p.csv", {"label": Y, "score": scores}), *COLUMNS, *flags)
+    shown = re.search(r"Best threshold: (\S+)", cli(*command).stdout)[1]
+    assert f"threshold {shown}\n" in cli(*command, "--threshold", shown).stdout
+    document = json.loads(cli(*command, "--threshold", shown, "--json").stdout)
+    best = document["best_threshold"]
+    assert_values(document["metrics"], {"precision": best["precision"], "recall": best["tpr"]})
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.3, -2.0])
+def test_a_given_threshold_cuts_raw_scores_that_come_late(cli, tmp_path, threshold):
+    scores = np.concatenate([P[:200], P[200:] * 20 - 10])
+    options = (*COLUMNS, *SPLITS, "--threshold", threshold, "--json")
+    for name, rows in (("a", slice(200)), ("b", slice(200, None))):
+        cli("eval", save(tmp_path / f"t/{name}.csv", part(DATA | {"score": scores}, rows)), *options, "--save", name)
+    for result in (cli("eval", "t", *options), cli("merge", "a", "b", "--json")):
+        document, rows = json.loads(result.stdout), DATA["country"] == "007"
+        expected = {"f1": sk.f1_score(Y, scores > threshold), "auroc": sk.roc_auc_score(Y, scores)}
+        assert_values(document["metrics"], expected)
+        assert_values(document["groups"]["007"]["metrics"], {"f1": sk.f1_score(Y[rows], scores[rows] > threshold)})
+    assert "f1" not in json.loads(cli("eval", "t", *COLUMNS, "--json").stdout)["metrics"]

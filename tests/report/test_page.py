@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 import re
 
 import numpy as np
@@ -78,3 +79,22 @@ def test_the_page_stays_small_however_many_scores_and_groups():
 def test_a_window_is_refused():
     with pytest.raises(se.InputError, match="not a Window"):
         to_html(se.Window(se.MAE(), duration="1h"))
+
+
+def stops_of(metric):
+    return json.loads(re.search(r'id="stops">(.*?)</script>', to_html(metric))[1])
+
+
+@pytest.mark.parametrize("scores", [P.astype("f2"), (1 - P * 1e-5).astype("f4"), 0.5 + P * 1e-12, P * 200 - 100])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_each_stop_of_the_slider_gives_its_counts_when_copied(scores, from_logits):
+    stops = stops_of(filled(se.AUROC(from_logits=from_logits), Y, scores))
+    options = {"from_logits": True} if from_logits else {"predictions": "scores"}
+    for text, fp, tp in zip(stops["thresholds"], stops["fp"], stops["tp"], strict=True):
+        matrix = se.ConfusionMatrix(threshold=float(text), **options).step(Y, scores)
+        assert matrix.to_numpy(rows="predicted")[1].tolist() == [fp, tp]
+
+
+def test_thresholds_have_no_more_digits_than_they_need():
+    stops = stops_of(filled(se.AUROC(), [0, 1, 0], [0.1234, 0.3456, 0.3477]))
+    assert stops["thresholds"] == ["-inf", "0.2", "0.347", "inf"]

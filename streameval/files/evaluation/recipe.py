@@ -17,7 +17,7 @@ SPLIT_BINS = 4096
 _DECIDED = (se.Accuracy, se.Precision, se.Recall, se.F1, se.BalancedAccuracy, se.MCC)
 _PROBABILISTIC = (se.LogLoss, se.Brier, se.CalibrationError)
 _REGRESSION = (se.MSE, se.RMSE, se.MAE, se.R2, se.MeanError, se.MaxError)
-_FREE = ("classes", "grade")
+_FREE = ("classes", "grade", "threshold_given")
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,23 @@ class Recipe:
     pos_label: str | None = None
     from_logits: bool = False
     threshold: float = 0.5
+    threshold_given: bool = False
     max_bins: int | None = None
     exact: bool = False
     weighted: bool = False
     by: str | None = None
     every: str | None = None
 
-    def metrics(self, split: bool = False) -> se.MetricSet:
+    def metrics(self, split: bool = False, predictions: str | None = None) -> se.MetricSet:
         """Groups and periods come by the hundred, so a `split` has fewer bins and no multiclass matrix."""
         if self.task == "regression":
             return se.MetricSet([metric() for metric in _REGRESSION])
         multiclass = self.task == "multiclass"
         task: dict[str, Any] = {"from_logits": self.from_logits} | ({"classes": self.padded} if multiclass else {})
         members: list[Any] = []
-        if multiclass or self.grade != "scores":
-            members += [metric(threshold=self.threshold, **task) for metric in _DECIDED]
+        if multiclass or self.grade != "scores" or self.threshold_given:
+            predictions = predictions or ("scores" if self.cuts_raw_scores else "auto")
+            members += [metric(threshold=self.threshold, predictions=predictions, **task) for metric in _DECIDED]
         if self.grade != "labels":
             bins = self.max_bins
             if split and bins is None and not self.exact:
@@ -56,6 +58,11 @@ class Recipe:
         if multiclass and not split and len(self.classes) <= MAX_MATRIX_CLASSES:
             members.append(se.ConfusionMatrix(**task))
         return se.MetricSet(members)
+
+    @property
+    def cuts_raw_scores(self) -> bool:
+        """The default threshold is a probability. Only one that was given can be on the scale of other scores."""
+        return self.task == "binary" and self.grade == "scores" and self.threshold_given
 
     @property
     def padded(self) -> tuple[str, ...]:
@@ -88,6 +95,7 @@ class Recipe:
                     "same options, --task among them"
                 )
         recipe = self.with_labels(set(other.classes)).lowered(other.grade)
+        recipe = dataclasses.replace(recipe, threshold_given=self.threshold_given and other.threshold_given)
         if self.task == "binary" and (self.grade == "labels") != (other.grade == "labels"):
             raise se.MergeError("one holds predicted labels and the other scores. See --pred-holds")
         if problem := recipe.label_problem():

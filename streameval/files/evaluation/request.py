@@ -25,7 +25,7 @@ class Request:
     classes: Sequence[str] | None
     pred_holds: str | None
     from_logits: bool
-    threshold: float
+    threshold: float | None
     weight: str | None
     by: str | None
     time: str | None
@@ -121,7 +121,8 @@ def plan(request: Request, samples: Sequence[Sample]) -> Plan:
         columns_are_classes=task == "multiclass" and bool(classes),
         pos_label=pos_label,
         from_logits=request.from_logits,
-        threshold=request.threshold,
+        threshold=0.5 if request.threshold is None else request.threshold,
+        threshold_given=request.threshold is not None,
         max_bins=request.max_bins,
         exact=request.exact,
         weighted=request.weight is not None,
@@ -171,7 +172,7 @@ def _refuse_unused(request: Request, task: Task, labels: bool, several: bool) ->
     unused = {
         "--pos-label": request.pos_label is not None and task != "binary",
         "--from-logits": request.from_logits and not scores,
-        "--threshold": request.threshold != 0.5 and not (scores and task == "binary"),
+        "--threshold": request.threshold not in (None, 0.5) and not (scores and task == "binary"),
         "--classes": request.classes is not None and not several,
         "--pred-holds": request.pred_holds is not None
         and (task == "regression" or (request.pred_holds == "labels") != labels),

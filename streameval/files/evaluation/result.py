@@ -58,10 +58,19 @@ class Evaluation:
         if recipe.task == "multiclass" and old.classes != recipe.classes:
             numbers = {label: number for number, label in enumerate(recipe.classes)}
             places = [numbers[label] for label in old.classes]
-        self.metrics = reshaped(self.metrics, recipe.metrics(), places)
+
+        def carried(part: Any, split: bool) -> Any:
+            metrics = recipe.metrics(split)
+            if not recipe.cuts_raw_scores or old.cuts_raw_scores:
+                return reshaped(part, metrics, places)
+            # The counts so far hold for raw scores too, so they are put under the options that let those in.
+            rows = _tree(reshaped(part, recipe.metrics(split, predictions="auto"), places))
+            options = _tree(se.Grouped(metrics) if split else metrics)["accumulator"]
+            return se.from_bytes(container.pack(rows | {"accumulator": options}))
+
+        self.metrics = carried(self.metrics, split=False)
         self.groups, self.periods = (
-            None if part is None else reshaped(part, recipe.metrics(split=True), places)
-            for part in (self.groups, self.periods)
+            None if part is None else carried(part, split=True) for part in (self.groups, self.periods)
         )
 
     def merged(self, other: "Evaluation") -> "Evaluation":
@@ -86,8 +95,13 @@ class Evaluation:
         recipe, found = self.recipe, []
         if recipe is None:
             return []
-        if recipe.task == "binary" and recipe.grade == "scores":
-            found.append(f"Some scores lie outside [0, 1], so only the ranking metrics are given. {_LOGITS}")
+        if recipe.cuts_raw_scores:
+            found.append(f"Some scores lie outside [0, 1], so log loss, Brier and calibration are left out. {_LOGITS}")
+        elif recipe.task == "binary" and recipe.grade == "scores":
+            advice = f"--threshold adds the decision metrics. {_LOGITS}"
+            found.append(f"Some scores lie outside [0, 1], so only the ranking metrics are given. {advice}")
+        elif not recipe.from_logits and not 0 <= recipe.threshold <= 1:
+            found.append("The threshold lies outside [0, 1] and no score does, so every row is predicted alike.")
         elif recipe.columns_are_classes and recipe.grade == "scores":
             found.append("Some rows' scores do not add up to 1, so log loss, Brier and calibration are left out.")
         elif recipe.columns_are_classes and recipe.grade == "labels":

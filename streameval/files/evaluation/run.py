@@ -29,7 +29,7 @@ def evaluate(
     classes: Sequence[Any] | None = None,
     pred_holds: str | None = None,
     from_logits: bool = False,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     weight: str | None = None,
     by: str | None = None,
     time: str | None = None,
