@@ -156,9 +156,9 @@ def evaluate(
     with reported():
         from streameval.cli.outputs import Outputs
         from streameval.cli.terminal import progress_bar
+        from streameval.evaluation.recipe import METRIC_NAMES
         from streameval.files import evaluate
-        from streameval.files.evaluation.recipe import METRIC_NAMES
-        from streameval.files.sources import find_sources
+        from streameval.tables.sources import find_sources
 
         outputs = Outputs(json, html, save, require or [])
         outputs.check_limits(METRIC_NAMES)
@@ -202,8 +202,8 @@ def merge(
     """Merge saved runs into one result."""
     with reported():
         from streameval.cli.outputs import Outputs
+        from streameval.evaluation.recipe import METRIC_NAMES
         from streameval.files import Evaluation
-        from streameval.files.evaluation.recipe import METRIC_NAMES
         from streameval.report.figures import figures
 
         outputs = Outputs(json, html, save, require or [])

@@ -8,9 +8,9 @@ from typing import Any
 
 from streameval.cli.limits import Limit
 from streameval.files import Evaluation
-from streameval.files.table import NOT_DATA
 from streameval.report.derived import Details
 from streameval.report.figures import Figure, key_text, parts
+from streameval.tables.table import NOT_DATA
 
 
 def as_json(

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from streameval.errors import InputError
-from streameval.files.names import folded, nearest
-from streameval.files.problems import listed, quoted
+from streameval.tables.names import folded, nearest
+from streameval.tables.problems import listed, quoted
 
 _SIGNS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _LIMIT = re.compile(r"([^<>=]+)([<>]=?)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")

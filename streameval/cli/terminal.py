@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from streameval.files import Evaluation
-from streameval.files.reader import Progress
 from streameval.report import figures as figure
 from streameval.report.derived import Details
 from streameval.report.figures import Figure, Part, amount, number
 from streameval.report.thresholds import Thresholds, threshold_text
 from streameval.results.tables import printable
+from streameval.tables.reader import Progress
 
 MAX_ROWS, MAX_MATRIX, MAX_METRICS = 40, 10, 6
 

@@ -5,8 +5,8 @@ import pytest
 def blocks(request, monkeypatch):
     """Runs a test twice: as users do, and with blocks of a few rows and a sample of the first ten."""
     if request.param:
-        monkeypatch.setattr("streameval.files.text.BLOCK_BYTES", request.param)
-        monkeypatch.setattr("streameval.files.text.HEAD_BYTES", 1024)
-        monkeypatch.setattr("streameval.files.parquet.BLOCK_VALUES", 90)
+        monkeypatch.setattr("streameval.tables.text.BLOCK_BYTES", request.param)
+        monkeypatch.setattr("streameval.tables.text.HEAD_BYTES", 1024)
+        monkeypatch.setattr("streameval.tables.parquet.BLOCK_VALUES", 90)
         for module in ("header", "jsonl", "parquet", "reader"):
-            monkeypatch.setattr(f"streameval.files.{module}.SAMPLE_ROWS", 10)
+            monkeypatch.setattr(f"streameval.tables.{module}.SAMPLE_ROWS", 10)

@@ -144,7 +144,7 @@ def test_undeclared_multiclass_logits_give_the_decisions_alone(run):
 
 @pytest.mark.parametrize("matrix_limit", [1000, 5])
 def test_classes_may_arrive_late(run, monkeypatch, matrix_limit):
-    monkeypatch.setattr("streameval.files.evaluation.recipe.MAX_MATRIX_CLASSES", matrix_limit)
+    monkeypatch.setattr("streameval.evaluation.recipe.MAX_MATRIX_CLASSES", matrix_limit)
     rng = np.random.default_rng(0)
     y = np.repeat([7, 30, 2, 11, 100, 0, 5], 200)
     guess, group = np.where(rng.random(len(y)) < 0.3, 7, y), rng.integers(0, 2, len(y))

@@ -153,7 +153,7 @@ def test_a_bad_file_is_refused_with_the_cause(written, content, message):
 
 
 def test_an_endless_row_is_refused(written, monkeypatch):
-    monkeypatch.setattr("streameval.files.text.MAX_ROW_BYTES", 1 << 20)
+    monkeypatch.setattr("streameval.tables.text.MAX_ROW_BYTES", 1 << 20)
     with pytest.raises(se.InputError, match="a row is longer than 1 MB"):
         columns(written(CLEAN + '1,0.5,"' + "x\n" * (3 << 20)))
 

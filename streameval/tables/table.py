@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from streameval.aliases import Array
-from streameval.files.numbers import Notation
+from streameval.tables.numbers import Notation
 
 #: "scores" is a list of numbers in each row. A "label" is "text" in which 1, 1.0 and +1 are the same.
 Kind = Literal["number", "scores", "label", "text", "time"]

@@ -12,10 +12,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from streameval.errors import InputError
-from streameval.files.labels import python_values
-from streameval.files.names import places
-from streameval.files.numbers import Notation, list_width
-from streameval.files.table import SAMPLE_ROWS, Kind, Raw
+from streameval.tables.labels import python_values
+from streameval.tables.names import places
+from streameval.tables.numbers import Notation, list_width
+from streameval.tables.table import SAMPLE_ROWS, Kind, Raw
 
 BLOCK_VALUES = 1 << 19
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError
-from streameval.files.problems import quoted
 from streameval.inputs.times import duration
+from streameval.tables.problems import quoted
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import streameval as se
-from streameval.files.labels import in_order
-from streameval.files.problems import listed
+from streameval.tables.labels import in_order
+from streameval.tables.problems import listed
 
 Task = Literal["binary", "multiclass", "regression"]
 #: What the predictions are good for, from least to most: a decision, a ranking, a probability.

@@ -5,18 +5,18 @@ from contextlib import closing
 from typing import Any, Unpack
 
 from streameval.errors import InputError
-from streameval.files.columns import Block
-from streameval.files.evaluation.feeding import Feeder
-from streameval.files.evaluation.outcome import check_outcome
-from streameval.files.evaluation.periods import Every
-from streameval.files.evaluation.recipe import Task
-from streameval.files.evaluation.request import Request, plan
-from streameval.files.evaluation.result import Evaluation
-from streameval.files.formats import ReadOptions, Settings
-from streameval.files.labels import as_label
-from streameval.files.problems import Fault, listed, quoted
-from streameval.files.reader import Progress, Reader
-from streameval.files.sources import Paths
+from streameval.evaluation.feeding import Feeder
+from streameval.evaluation.outcome import check_outcome
+from streameval.evaluation.periods import Every
+from streameval.evaluation.recipe import Task
+from streameval.evaluation.request import Request, plan
+from streameval.evaluation.result import Evaluation
+from streameval.tables.columns import Block
+from streameval.tables.formats import ReadOptions, Settings
+from streameval.tables.labels import as_label
+from streameval.tables.problems import Fault, listed, quoted
+from streameval.tables.reader import Progress, Reader
+from streameval.tables.sources import Paths
 
 
 def evaluate(

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, Unpack, get_args
 import pyarrow as pa
 
 from streameval.errors import InputError
-from streameval.files import dates
-from streameval.files.ahead import ahead
-from streameval.files.columns import Block, typed
-from streameval.files.formats import OTHER_ENCODING, Opened, ReadOptions, Settings, open_table
-from streameval.files.labels import as_text
-from streameval.files.numbers import Notation, decoded
-from streameval.files.problems import Fault, quoted
-from streameval.files.sources import Paths, find_sources
-from streameval.files.table import SAMPLE_ROWS, Kind, Raw, Table, not_data_notes
+from streameval.tables import dates
+from streameval.tables.ahead import ahead
+from streameval.tables.columns import Block, typed
+from streameval.tables.formats import OTHER_ENCODING, Opened, ReadOptions, Settings, open_table
+from streameval.tables.labels import as_text
+from streameval.tables.numbers import Notation, decoded
+from streameval.tables.problems import Fault, quoted
+from streameval.tables.sources import Paths, find_sources
+from streameval.tables.table import SAMPLE_ROWS, Kind, Raw, Table, not_data_notes
 
 #: Called after each block with the rows so far, and the share of the bytes that is read if that is known.
 Progress = Callable[[int, float | None], None]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streameval.errors import InputError
-from streameval.files.evaluation.recipe import PAIRS, Task
-from streameval.files.labels import as_label, in_order
-from streameval.files.names import folded
-from streameval.files.numbers import MISSING_NUMBERS, list_width, number_or_none
-from streameval.files.problems import listed
-from streameval.files.reader import Sample
+from streameval.evaluation.recipe import PAIRS, Task
+from streameval.tables.labels import as_label, in_order
+from streameval.tables.names import folded
+from streameval.tables.numbers import MISSING_NUMBERS, list_width, number_or_none
+from streameval.tables.problems import listed
+from streameval.tables.reader import Sample
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.errors import InputError
-from streameval.files.labels import as_label
-from streameval.files.numbers import MISSING, Notation, decoded, is_text, number_or_none, to_numbers
-from streameval.files.problems import Fault, quoted
+from streameval.tables.labels import as_label
+from streameval.tables.numbers import MISSING, Notation, decoded, is_text, number_or_none, to_numbers
+from streameval.tables.problems import Fault, quoted
 
 UTC_TIME = pa.timestamp("us", "UTC")
 ORDERS = {"dmy": "day first", "mdy": "month first"}

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from streameval.aliases import Array, BoolArray
-from streameval.files.columns import Block
-from streameval.files.evaluation.recipe import POSITIVES, Grade, Recipe
-from streameval.files.evaluation.request import Plan, Request
-from streameval.files.names import folded
-from streameval.files.problems import Fault, listed, quoted
+from streameval.evaluation.recipe import POSITIVES, Grade, Recipe
+from streameval.evaluation.request import Plan, Request
 from streameval.inputs.probabilities import SUM_TOLERANCE
+from streameval.tables.columns import Block
+from streameval.tables.names import folded
+from streameval.tables.problems import Fault, listed, quoted
 
 MAX_CLASSES = 100_000
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d+(?:[eE]-\d+)?")

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from streameval.aliases import Array, BoolArray
 from streameval.errors import InputError
-from streameval.files.dates import to_times
-from streameval.files.labels import as_label, as_text, to_categories
-from streameval.files.numbers import Notation, to_lists, to_numbers
-from streameval.files.problems import Fault
-from streameval.files.table import Kind, Raw
+from streameval.tables.dates import to_times
+from streameval.tables.labels import as_label, as_text, to_categories
+from streameval.tables.numbers import Notation, to_lists, to_numbers
+from streameval.tables.problems import Fault
+from streameval.tables.table import Kind, Raw
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.files.problems import NOT_UTF_8, Fault, quoted
+from streameval.tables.problems import NOT_UTF_8, Fault, quoted
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL")
 MISSING_NUMBERS = (*MISSING, "None", "na", "-", "\\N")

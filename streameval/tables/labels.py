@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streameval.files.numbers import MISSING, decoded
-from streameval.files.problems import Fault
+from streameval.tables.numbers import MISSING, decoded
+from streameval.tables.problems import Fault
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,30}))(?:[.,]0{1,2}|\.0*)?|[+-]?\d(?:\.\d+)?[eE][+-]\d\d?|\d(?:\.\d+)?[eE]0+")
 _WORDS = ("true", "false", "yes", "no")

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from streameval.errors import InputError
-from streameval.files.names import folded, places
-from streameval.files.numbers import Notation, number_or_none
-from streameval.files.problems import listed
-from streameval.files.table import SAMPLE_ROWS
-from streameval.files.text import MAX_ROW_BYTES
+from streameval.tables.names import folded, places
+from streameval.tables.numbers import Notation, number_or_none
+from streameval.tables.problems import listed
+from streameval.tables.table import SAMPLE_ROWS
+from streameval.tables.text import MAX_ROW_BYTES
 
 _DELIMITERS = ",;\t| "
 MAX_TITLE_ROWS = 100

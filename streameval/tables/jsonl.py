@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from streameval.files.labels import as_text
-from streameval.files.names import places
-from streameval.files.numbers import Notation
-from streameval.files.problems import NOT_UTF_8, Fault, quoted
-from streameval.files.table import SAMPLE_ROWS, Kind, Raw
-from streameval.files.text import Text, line_end
+from streameval.tables.labels import as_text
+from streameval.tables.names import places
+from streameval.tables.numbers import Notation
+from streameval.tables.problems import NOT_UTF_8, Fault, quoted
+from streameval.tables.table import SAMPLE_ROWS, Kind, Raw
+from streameval.tables.text import Text, line_end
 
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string(), list: pa.list_(pa.float64())}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import chardet
 
 from streameval.errors import InputError
-from streameval.files.sources import Stream
+from streameval.tables.sources import Stream
 
 BLOCK_BYTES = 1 << 21
 HEAD_BYTES = 1 << 20

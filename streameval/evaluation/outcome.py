@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streameval.errors import InputError
-from streameval.files.evaluation.recipe import PAIRS
-from streameval.files.evaluation.request import Plan, Request
-from streameval.files.evaluation.result import Evaluation
-from streameval.files.labels import in_order
-from streameval.files.problems import listed, quoted
+from streameval.evaluation.recipe import PAIRS
+from streameval.evaluation.request import Plan, Request
+from streameval.evaluation.result import Evaluation
+from streameval.tables.labels import in_order
+from streameval.tables.problems import listed, quoted
 
 _SURELY_SEVERAL = re.compile(r"""[^|]+\|[^|].*|\[.*[,'"].*\]|[({]['"].*[)}]|\d+( \d\d?)+""")
 

@@ -11,12 +11,12 @@ from typing import TypedDict
 import pyarrow as pa
 
 from streameval.errors import InputError
-from streameval.files.dates import check_format
-from streameval.files.problems import quoted
-from streameval.files.sources import Source, Stream, opened
-from streameval.files.table import Table
-from streameval.files.text import Text, encoding_of
 from streameval.inputs.options import choice
+from streameval.tables.dates import check_format
+from streameval.tables.problems import quoted
+from streameval.tables.sources import Source, Stream, opened
+from streameval.tables.table import Table
+from streameval.tables.text import Text, encoding_of
 
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive, an Excel workbook or a saved state",
@@ -76,7 +76,7 @@ def open_table(
         content, stored = stack.enter_context(opened(source))
         table: Table | None
         if content.peek(4) == b"PAR1":
-            from streameval.files.parquet import Parquet
+            from streameval.tables.parquet import Parquet
 
             if content is stored and source.size is not None:
                 file = stack.enter_context(pa.OSFile(os.fsencode(source.name)))
@@ -108,9 +108,9 @@ def _text_table(
     if b"\0" in text.head[:4]:
         raise InputError(f"{content.name}: this is not text, or is UTF-16 with no byte-order mark. See --encoding.")
     if _JSON.match(text.head):
-        from streameval.files.jsonl import JsonLines
+        from streameval.tables.jsonl import JsonLines
 
         return JsonLines(text, wanted, settings.decimal)
-    from streameval.files.delimited import Delimited
+    from streameval.tables.delimited import Delimited
 
     return Delimited(text, wanted, settings.decimal, settings.totals, note)

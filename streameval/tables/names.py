@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from streameval.errors import InputError
-from streameval.files.problems import listed, quoted
+from streameval.tables.problems import listed, quoted
 
 
 def folded(name: str) -> str:

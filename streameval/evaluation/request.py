@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import get_args
 
 from streameval.errors import InputError
-from streameval.files.evaluation import inference
-from streameval.files.evaluation.periods import Every
-from streameval.files.evaluation.recipe import PAIRS, POSITIVES, Recipe, Task
-from streameval.files.labels import as_label, in_order
-from streameval.files.problems import listed
-from streameval.files.reader import Sample
-from streameval.files.table import Kind
+from streameval.evaluation import inference
+from streameval.evaluation.periods import Every
+from streameval.evaluation.recipe import PAIRS, POSITIVES, Recipe, Task
 from streameval.inputs.options import choice
+from streameval.tables.labels import as_label, in_order
+from streameval.tables.problems import listed
+from streameval.tables.reader import Sample
+from streameval.tables.table import Kind
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from streameval.errors import InputError
-from streameval.files.folders import parts_of, refuse_files_of_tables, same_but_for_format
-from streameval.files.problems import listed
+from streameval.tables.folders import parts_of, refuse_files_of_tables, same_but_for_format
+from streameval.tables.problems import listed
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]

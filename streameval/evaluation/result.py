@@ -10,13 +10,13 @@ from typing import Any
 
 import streameval as se
 from streameval.core.engine import Engine
-from streameval.files.evaluation.recipe import Recipe
-from streameval.files.evaluation.reshape import reshaped
-from streameval.files.labels import lookalikes
-from streameval.files.problems import listed
-from streameval.files.table import not_data_notes
+from streameval.evaluation.recipe import Recipe
+from streameval.evaluation.reshape import reshaped
 from streameval.report.figures import overall
 from streameval.storage import container, files
+from streameval.tables.labels import lookalikes
+from streameval.tables.problems import listed
+from streameval.tables.table import not_data_notes
 
 
 @dataclasses.dataclass

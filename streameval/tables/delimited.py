@@ -12,13 +12,13 @@ import pyarrow as pa
 from pyarrow import csv
 
 from streameval.aliases import Array
-from streameval.files.header import find_header, is_number, records
-from streameval.files.names import folded
-from streameval.files.numbers import MISSING, Notation
-from streameval.files.problems import Fault, quoted
-from streameval.files.table import Kind, Raw
-from streameval.files.text import Text, line_end
 from streameval.jit import Kernel
+from streameval.tables.header import find_header, is_number, records
+from streameval.tables.names import folded
+from streameval.tables.numbers import MISSING, Notation
+from streameval.tables.problems import Fault, quoted
+from streameval.tables.table import Kind, Raw
+from streameval.tables.text import Text, line_end
 
 _LAST_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _TOTAL = rf"(?i:{_LAST_TOTAL.pattern}|sub[- ]?totals?([ :][^,;\t|\r\n]*)?)|[^,;\t|\r\n]{{1,60}} Total"
