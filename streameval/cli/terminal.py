@@ -38,7 +38,7 @@ def lines(result: Evaluation, figures: Mapping[str, Figure], details: Details) -
     for name, found in figures.items():
         if found.bounds:
             low, high = found.bounds
-            yield (f"Close scores were pooled: the exact {printable(name)} is between {low:.6f} and {high:.6f}.")
+            yield f"Close scores were pooled: the exact {printable(name)} is between {low:.6f} and {high:.6f}."
     if (best := details.best) and details.points:
         thresholds = Thresholds.of(result.metrics, details.points)
         about = "" if thresholds.is_exact(best.threshold) else "estimated: "
@@ -91,7 +91,7 @@ def _split(heading: str, names: Sequence[str], parts: Sequence[Part]) -> Iterato
 
 def _left_out(which: str, shown: int, total: int, what: str) -> Iterator[str]:
     if total > shown:
-        yield (f"The {which} {shown} of {total:,} {what}. --json gives them all.")
+        yield f"The {which} {shown} of {total:,} {what}. --json gives them all."
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -34,7 +34,7 @@ class Thresholds:
 
     def text(self, threshold: float) -> str:
         """The shortest decimal between the same two scores, in each dtype that the scores may have had."""
-        for place in np.flatnonzero(self.points.thresholds == threshold):
+        for place in np.flatnonzero(self.points.thresholds == threshold).tolist():
             dtypes = [dtype for dtype in _DTYPES if self._in_gap(threshold, place, dtype)]
             for digits in range(1, 17) if dtypes else ():
                 rounded = float(f"{threshold:.{digits}g}")

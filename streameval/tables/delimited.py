@@ -150,7 +150,7 @@ class Delimited:
         passed_over = Counter(blank=span - int(kept.sum()))
         a_name = rf"^\W*(?:{'|'.join(re.escape(self._header.names[p].strip()) for p in self._header.places)})\W*$"
         named = functools.reduce(pc.and_, (pc.match_substring_regex(c, a_name, ignore_case=True) for c in columns))
-        for index in np.flatnonzero(named.to_numpy(zero_copy_only=False)):
+        for index in np.flatnonzero(named.to_numpy(zero_copy_only=False)).tolist():
             row = _row(everything, index)
             if self._repeats_header(row):
                 kept[index] = False
@@ -158,7 +158,7 @@ class Delimited:
             elif not self._numbered and sorted(map(folded, row)) == sorted(self._folded):
                 raise Fault(offsets[index], "this header has the columns in another order. Give each table as a file")
         marked = (pc.match_substring_regex(column, rf"^\s*(?:{_TOTAL})\s*$") for column in everything)
-        for index in np.flatnonzero(functools.reduce(pc.or_, marked).to_numpy(zero_copy_only=False) & kept):
+        for index in np.flatnonzero(functools.reduce(pc.or_, marked).to_numpy(zero_copy_only=False) & kept).tolist():
             if not self._is_total(row := _row(everything, index)):
                 continue
             if self._totals is None:
