@@ -6,9 +6,11 @@ from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
 import streameval as se
 from streameval.cli.errors import reported
+from streameval.errors import InputError
 
 app = typer.Typer(
     help="Evaluate prediction files of any size, in bounded memory.",
@@ -18,6 +20,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+class Command(TyperCommand):
+    """Refuses an option that is given twice, of which Typer would keep only the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        rest = super().parse_args(ctx, args)
+        with reported():
+            for option in given:
+                if (
+                    isinstance(option, TyperOption)
+                    and given.count(option) > 1
+                    and not (option.multiple or option.is_flag)
+                ):
+                    advice = "Give it once" + ", with commas between the names" * (option.name in ("pred", "classes"))
+                    raise InputError(f"{option.opts[0]} is given more than once, and takes one value. {advice}.")
+        return rest
 
 
 class Task(enum.StrEnum):
@@ -52,7 +72,7 @@ def _common(
     pass
 
 
-@app.command("eval")
+@app.command("eval", cls=Command)
 def evaluate(
     files: Annotated[
         list[str],
@@ -91,7 +111,9 @@ def evaluate(
         ),
     ] = None,
     from_logits: Annotated[bool, Option("--from-logits", help="The scores are logits.")] = False,
-    threshold: Annotated[float, Option(metavar="P", help="A probability above this is positive.")] = 0.5,
+    threshold: Annotated[
+        float | None, Option(metavar="X", help="A score above this is positive. For probabilities the default is 0.5.")
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
     by: Annotated[str | None, Option(metavar="COL", help="Also evaluate each group of this column.")] = None,
     time: Annotated[str | None, Option(metavar="COL", help="Also evaluate each period of this column.")] = None,
@@ -108,6 +130,9 @@ def evaluate(
     ] = None,
     encoding: Annotated[
         str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
+    totals: Annotated[
+        str | None, Option(metavar="WHAT", help='omit or keep the rows that start with "Total" or "Subtotal".')
     ] = None,
     max_bins: Annotated[
         int | None, Option(metavar="N", help="Distinct scores kept apart: 16384, and 4096 in a group or period.")
@@ -131,9 +156,9 @@ def evaluate(
     with reported():
         from streameval.cli.outputs import Outputs
         from streameval.cli.terminal import progress_bar
+        from streameval.evaluation.recipe import METRIC_NAMES
         from streameval.files import evaluate
-        from streameval.files.evaluation.recipe import METRIC_NAMES
-        from streameval.files.sources import find_sources
+        from streameval.tables.sources import find_sources
 
         outputs = Outputs(json, html, save, require or [])
         outputs.check_limits(METRIC_NAMES)
@@ -160,12 +185,13 @@ def evaluate(
                 date_format=date_format,
                 decimal=decimal,
                 encoding=encoding,
+                totals=totals,
             )
         met = outputs.deliver(result, files)
     raise typer.Exit(0 if met else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 def merge(
     states: Annotated[list[str], Argument(metavar="STATE", help="Files that --save wrote.")],
     json: Json = False,
@@ -176,8 +202,8 @@ def merge(
     """Merge saved runs into one result."""
     with reported():
         from streameval.cli.outputs import Outputs
+        from streameval.evaluation.recipe import METRIC_NAMES
         from streameval.files import Evaluation
-        from streameval.files.evaluation.recipe import METRIC_NAMES
         from streameval.report.figures import figures
 
         outputs = Outputs(json, html, save, require or [])
@@ -188,7 +214,7 @@ def merge(
     raise typer.Exit(0 if met else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 def serve(
     database: Annotated[Path, Argument(metavar="MONITOR_DB", help="The database of a se.Monitor.")],
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on. There is no login.")] = "127.0.0.1",

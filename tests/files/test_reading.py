@@ -14,7 +14,7 @@ from tests.files.samples import binary, pa, parquet, part, save
 # isort: split
 from streameval.files import read
 
-pytestmark = pytest.mark.usefixtures("blocks")
+pytestmark = [pytest.mark.usefixtures("blocks"), pytest.mark.filterwarnings("ignore:.*passed over")]
 DATA = part(binary(), slice(120))
 KINDS = {"label": "label", "score": "number", "country": "text"}
 EXPECTED = {"label": DATA["label"].astype(str).tolist(), **{name: DATA[name].tolist() for name in ("score", "country")}}
@@ -153,7 +153,7 @@ def test_a_bad_file_is_refused_with_the_cause(written, content, message):
 
 
 def test_an_endless_row_is_refused(written, monkeypatch):
-    monkeypatch.setattr("streameval.files.text.MAX_ROW_BYTES", 1 << 20)
+    monkeypatch.setattr("streameval.tables.text.MAX_ROW_BYTES", 1 << 20)
     with pytest.raises(se.InputError, match="a row is longer than 1 MB"):
         columns(written(CLEAN + '1,0.5,"' + "x\n" * (3 << 20)))
 

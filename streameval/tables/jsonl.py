@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from streameval.files.labels import as_text
-from streameval.files.names import places
-from streameval.files.numbers import Notation
-from streameval.files.problems import NOT_UTF_8, Fault, quoted
-from streameval.files.table import SAMPLE_ROWS, Kind, Raw
-from streameval.files.text import Text, line_end
+from streameval.tables.labels import as_text
+from streameval.tables.names import places
+from streameval.tables.numbers import Notation
+from streameval.tables.problems import NOT_UTF_8, Fault, quoted
+from streameval.tables.table import SAMPLE_ROWS, Kind, Raw
+from streameval.tables.text import Text, line_end
 
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string(), list: pa.list_(pa.float64())}
 
@@ -25,6 +26,7 @@ class JsonLines:
     """Arrow parses a block whose values have the types of the first rows. Python parses any other, as with NaN."""
 
     first_row = 1
+    delimiter: str | None = None
 
     def __init__(self, text: Text, wanted: Sequence[str], decimal: str | None) -> None:
         self._text = text
@@ -57,7 +59,8 @@ class JsonLines:
                 return Raw([column.combine_chunks() for column in table.columns], len(table))
         rows = [(index, [row.get(key) for key in self._keys]) for index, row in _objects(block)]
         columns = [pa.array([self._spelled(row[i]) for _, row in rows], pa.string()) for i in range(len(self._keys))]
-        return Raw(columns, len(block.splitlines()), np.array([index for index, _ in rows], np.int64))
+        span = len(block.splitlines())
+        return Raw(columns, span, np.array([index for index, _ in rows], np.int64), Counter(blank=span - len(rows)))
 
     def _spelled(self, value: Any) -> str | None:
         if isinstance(value, list | dict):

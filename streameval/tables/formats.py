@@ -1,6 +1,5 @@
 """Opening a source as a table. The content decides the format, not the file's name."""
 
-import codecs
 import os
 import re
 import tempfile
@@ -12,11 +11,12 @@ from typing import TypedDict
 import pyarrow as pa
 
 from streameval.errors import InputError
-from streameval.files.dates import check_format
-from streameval.files.problems import quoted
-from streameval.files.sources import Source, Stream, opened
-from streameval.files.table import Table
-from streameval.files.text import Text, encoding_of
+from streameval.inputs.options import choice
+from streameval.tables.dates import check_format
+from streameval.tables.problems import quoted
+from streameval.tables.sources import Source, Stream, opened
+from streameval.tables.table import Table
+from streameval.tables.text import Text, encoding_of
 
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive, an Excel workbook or a saved state",
@@ -25,6 +25,7 @@ _OTHER_FORMATS = {
     b"ARROW1": "an Arrow file",
     b"SQLite format": "a database",
 }
+OTHER_ENCODING = "--encoding names another."
 _JSON = re.compile(rb'\s*(?:(?://|```).*\s*)?(?:\{\s*"|\[\s*[{\[])')
 
 
@@ -33,6 +34,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     decimal: str | None
     date_format: str | None
+    totals: str | None
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,11 @@ class Settings:
     encoding: str | None = None
     decimal: str | None = None
     date_format: str | None = None
+    totals: str | None = None
 
     def __post_init__(self) -> None:
         check_format(self.date_format)
+        choice("--totals", self.totals, (None, "omit", "keep"))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is '.' or ',', not {quoted(self.decimal)}.")
         try:
@@ -72,7 +76,7 @@ def open_table(
         content, stored = stack.enter_context(opened(source))
         table: Table | None
         if content.peek(4) == b"PAR1":
-            from streameval.files.parquet import Parquet
+            from streameval.tables.parquet import Parquet
 
             if content is stored and source.size is not None:
                 file = stack.enter_context(pa.OSFile(os.fsencode(source.name)))
@@ -96,17 +100,17 @@ def _text_table(
         if content.peek(len(magic)) == magic:
             raise InputError(f"{content.name}: this is {what}. Give CSV, TSV, JSON Lines or Parquet.")
     encoding = settings.encoding or encoding_of(content)
-    if not settings.encoding and not codecs.lookup(encoding).name.startswith("utf"):
-        note(f"{content.name} is not UTF-8, and is read as {encoding}. --encoding names another.")
+    if not settings.encoding and not encoding.startswith(("ascii", "utf")):
+        note(f"{content.name} is not UTF-8, and is read as {encoding}. {OTHER_ENCODING}")
     text = Text(content, encoding)
     if not text.head.strip():
         return None
     if b"\0" in text.head[:4]:
         raise InputError(f"{content.name}: this is not text, or is UTF-16 with no byte-order mark. See --encoding.")
     if _JSON.match(text.head):
-        from streameval.files.jsonl import JsonLines
+        from streameval.tables.jsonl import JsonLines
 
         return JsonLines(text, wanted, settings.decimal)
-    from streameval.files.delimited import Delimited
+    from streameval.tables.delimited import Delimited
 
-    return Delimited(text, wanted, settings.decimal, note)
+    return Delimited(text, wanted, settings.decimal, settings.totals, note)

@@ -4,24 +4,26 @@ import dataclasses
 import hashlib
 import os
 import secrets
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import streameval as se
 from streameval.core.engine import Engine
-from streameval.files.evaluation.recipe import Recipe
-from streameval.files.evaluation.reshape import reshaped
-from streameval.files.labels import lookalikes
-from streameval.files.problems import listed
+from streameval.evaluation.recipe import Recipe
+from streameval.evaluation.reshape import reshaped
 from streameval.report.figures import overall
 from streameval.storage import container, files
+from streameval.tables.labels import lookalikes
+from streameval.tables.problems import listed
+from streameval.tables.table import not_data_notes
 
 
 @dataclasses.dataclass
 class Evaluation:
     """`metrics` is a `MetricSet`. `groups` and `periods` are `Grouped`s with text keys, or None.
 
-    `notes` says what was taken from the data, and what was left out.
+    `notes` says what was taken from the data, and what was left out. `passed_over` counts the rows that were not data.
     """
 
     metrics: Any
@@ -29,8 +31,10 @@ class Evaluation:
     periods: Any = None
     omitted: int = 0
     recipe: Recipe | None = None  # a state saved from Python has none
-    notes: list[str] = dataclasses.field(default_factory=list)
     runs: frozenset[str] = frozenset()  # what went into it, so that nothing goes in twice
+    passed_over: Counter[str] = dataclasses.field(default_factory=Counter)
+    task_notes: list[str] = dataclasses.field(default_factory=list)  # on one run's first rows, so not saved or merged
+    file_notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Evaluation":
@@ -41,6 +45,10 @@ class Evaluation:
     def count(self) -> int:
         return int(self.metrics.count)
 
+    @property
+    def notes(self) -> list[str]:
+        return self.task_notes + self.file_notes + not_data_notes(self.passed_over)
+
     def become(self, recipe: Recipe) -> None:
         """Keep the rows, under a recipe that has more classes or a lower grade."""
         old, self.recipe = self.recipe, recipe
@@ -50,10 +58,19 @@ class Evaluation:
         if recipe.task == "multiclass" and old.classes != recipe.classes:
             numbers = {label: number for number, label in enumerate(recipe.classes)}
             places = [numbers[label] for label in old.classes]
-        self.metrics = reshaped(self.metrics, recipe.metrics(), places)
+
+        def carried(part: Any, split: bool) -> Any:
+            metrics = recipe.metrics(split)
+            if not recipe.cuts_raw_scores or old.cuts_raw_scores:
+                return reshaped(part, metrics, places)
+            # The counts so far hold for raw scores too, so they are put under the options that let those in.
+            rows = _tree(reshaped(part, recipe.metrics(split, predictions="auto"), places))
+            options = _tree(se.Grouped(metrics) if split else metrics)["accumulator"]
+            return se.from_bytes(container.pack(rows | {"accumulator": options}))
+
+        self.metrics = carried(self.metrics, split=False)
         self.groups, self.periods = (
-            None if part is None else reshaped(part, recipe.metrics(split=True), places)
-            for part in (self.groups, self.periods)
+            None if part is None else carried(part, split=True) for part in (self.groups, self.periods)
         )
 
     def merged(self, other: "Evaluation") -> "Evaluation":
@@ -70,15 +87,21 @@ class Evaluation:
         pairs = ((first.metrics, second.metrics), (first.groups, second.groups), (first.periods, second.periods))
         metrics, groups, periods = (None if pair[0] is None else pair[0].copy().merge(pair[1]) for pair in pairs)
         omitted, runs = self.omitted + other.omitted, self.runs | other.runs
-        return Evaluation(metrics, groups, periods, omitted, first.recipe, runs=runs)
+        passed_over, notes = self.passed_over + other.passed_over, [*dict.fromkeys(self.file_notes + other.file_notes)]
+        return Evaluation(metrics, groups, periods, omitted, first.recipe, runs, passed_over, file_notes=notes)
 
     def caveats(self) -> list[str]:
         """What a reader of the values should know, beside `notes`."""
         recipe, found = self.recipe, []
         if recipe is None:
             return []
-        if recipe.task == "binary" and recipe.grade == "scores":
-            found.append(f"Some scores lie outside [0, 1], so only the ranking metrics are given. {_LOGITS}")
+        if recipe.cuts_raw_scores:
+            found.append(f"Some scores lie outside [0, 1], so log loss, Brier and calibration are left out. {_LOGITS}")
+        elif recipe.task == "binary" and recipe.grade == "scores":
+            advice = f"--threshold adds the decision metrics. {_LOGITS}"
+            found.append(f"Some scores lie outside [0, 1], so only the ranking metrics are given. {advice}")
+        elif not recipe.from_logits and not 0 <= recipe.threshold <= 1:
+            found.append("The threshold lies outside [0, 1] and no score does, so every row is predicted alike.")
         elif recipe.columns_are_classes and recipe.grade == "scores":
             found.append("Some rows' scores do not add up to 1, so log loss, Brier and calibration are left out.")
         elif recipe.columns_are_classes and recipe.grade == "labels":
@@ -95,6 +118,7 @@ class Evaluation:
         recipe = self.recipe and dataclasses.asdict(self.recipe)
         parts = {"groups": _tree(self.groups), "periods": _tree(self.periods)}
         extra = {"recipe": recipe, "runs": sorted(self.runs), **parts}
+        extra |= {"passed_over": dict(self.passed_over), "notes": self.file_notes}
         files.write_atomically(
             path, container.pack(_tree(self.metrics) | {"omitted": self.omitted, "evaluation": extra})
         )
@@ -111,7 +135,9 @@ class Evaluation:
             groups, periods = (
                 extra[name] and se.from_bytes(container.pack(extra[name])) for name in ("groups", "periods")
             )
-            return cls(loaded, groups, periods, loaded.omitted, recipe, runs=frozenset(extra["runs"]))
+            runs, passed_over = frozenset(extra["runs"]), Counter[str](extra.get("passed_over", {}))
+            notes = list(extra.get("notes", []))
+            return cls(loaded, groups, periods, loaded.omitted, recipe, runs, passed_over, file_notes=notes)
         except se.FormatError as error:
             raise se.FormatError(f"{os.fspath(path)}: {error}") from None
         except (KeyError, TypeError) as error:
