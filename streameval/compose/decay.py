@@ -78,7 +78,9 @@ class Fading(State):
     def _weighted(self, rows: Rows) -> Rows:
         weight = np.exp2(np.maximum((rows.tags["time"] - self._landmark) / self._half_life, -1000))
         weight[weight < _FORGOTTEN] = 0
-        return Rows(rows.truth, rows.pred, weight if rows.weight is None else weight * rows.weight, rows.tags, rows.keys)
+        return Rows(
+            rows.truth, rows.pred, weight if rows.weight is None else weight * rows.weight, rows.tags, rows.keys
+        )
 
     def _rescale(self, state: State, time: float) -> None:
         if -math.inf < self._landmark < time:

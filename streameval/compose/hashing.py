@@ -117,7 +117,9 @@ def find_texts(
     for first in range(done, len(codes), _AHEAD):
         block, found = codes[first : first + _AHEAD], numbers[first : first + _AHEAD]
         for i in range(len(block)):
-            found[i] = _text_tag(data, np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)]))
+            found[i] = _text_tag(
+                data, np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
+            )
         for i in range(len(block) if len(table) > _CACHED else 0):
             number = max(table[_home(found[i], shift), _NUMBER] - 1, 0)
             fetched |= own_data[np.uint64(own_offsets[np.uint64(number)])]
@@ -126,7 +128,9 @@ def find_texts(
             start, stop = np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
             while number := table[place, _NUMBER]:
                 ends = own_offsets[np.uint64(number - 1)], own_offsets[np.uint64(number)]
-                if table[place, _TAG] == tag and (tag >= 0 or _same_text(data, start, stop, own_data, ends[0], ends[1])):
+                if table[place, _TAG] == tag and (
+                    tag >= 0 or _same_text(data, start, stop, own_data, ends[0], ends[1])
+                ):
                     break
                 place = (place + np.uint64(1)) & mask
             if not number:

@@ -54,7 +54,9 @@ class Keyed(State):
         source = np.arange(other.inner.size) if slots is None else slots
         sizes = self._sizes()
         try:
-            numbers = [keys.find_each(*other.keys[name].at(other.numbers(name)[source])) for name, keys in self.keys.items()]
+            numbers = [
+                keys.find_each(*other.keys[name].at(other.numbers(name)[source])) for name, keys in self.keys.items()
+            ]
             self._within_limit(sizes, MergeError)
             target = self._paired(numbers)
             self.inner.admit_slots(other.inner, source, target)
@@ -97,7 +99,10 @@ class Keyed(State):
             return None
         state = self.selected(self.order())
         codes = {name: state.numbers(name) if len(self.keys) > 1 else None for name in self.keys}
-        return {"keys": [keys.dump() | {"codes": codes[name]} for name, keys in state.keys.items()], "slots": state.inner.dump()}
+        return {
+            "keys": [keys.dump() | {"codes": codes[name]} for name, keys in state.keys.items()],
+            "slots": state.inner.dump(),
+        }
 
     def restore(self, tree: Tree) -> None:
         if tree is None:
@@ -106,8 +111,12 @@ class Keyed(State):
         columns, size = [], self.inner.size
         for keys, saved in zip(self.keys.values(), saved_list(tree["keys"], len(self.keys)), strict=True):
             numbers = keys.restore(saved)
-            columns.append(numbers if saved["codes"] is None else numbers[saved_array(saved["codes"], (size,), np.int64)])
-            require(len(columns[-1]) == size and np.bincount(columns[-1], minlength=len(keys)).all(), "a key has no rows")
+            columns.append(
+                numbers if saved["codes"] is None else numbers[saved_array(saved["codes"], (size,), np.int64)]
+            )
+            require(
+                len(columns[-1]) == size and np.bincount(columns[-1], minlength=len(keys)).all(), "a key has no rows"
+            )
         self._paired(columns)
         require(self._sizes()[-1] == size, "a group or pane is listed twice")
 
@@ -115,7 +124,9 @@ class Keyed(State):
         sizes = self._sizes()
         distinct = {id(rows): rows for rows in batch if len(rows)}
         found = {
-            which: [keys.find(rows.keys if name == "group" else None, rows.tags[name]) for name, keys in self.keys.items()]
+            which: [
+                keys.find(rows.keys if name == "group" else None, rows.tags[name]) for name, keys in self.keys.items()
+            ]
             for which, rows in distinct.items()
         }
         self._within_limit(sizes, InputError)
@@ -154,4 +165,8 @@ def too_many_groups(groups: int, limit: float, error: type[ValueError]) -> Value
 def _one_if_alike(slots: Array) -> Slots:
     """Kernels add rows to one slot faster than to many."""
     first = slots.item(0)
-    return first if len(slots) == 1 or (first == slots.item(-1) == slots.item(len(slots) // 2) and (slots == first).all()) else slots
+    return (
+        first
+        if len(slots) == 1 or (first == slots.item(-1) == slots.item(len(slots) // 2) and (slots == first).all())
+        else slots
+    )

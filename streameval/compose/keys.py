@@ -158,7 +158,7 @@ class Keys:
             kinds = set(map(type, keys))
             if kinds == {str}:
                 source, codes = Texts.of(keys), np.arange(len(keys))
-            elif kinds == {int} and -(2**63) <= min(keys) and max(keys) < 2**63:
+            elif kinds == {int} and min(keys) >= -(2**63) and max(keys) < 2**63:
                 source, codes = None, np.array(keys, np.int64)
         kind = _Integers if source is None else _Strings if isinstance(source, Texts) else _Objects
         if not isinstance(self._store, kind | _Objects):
@@ -207,8 +207,13 @@ class Keys:
         if "objects" in tree:
             source = list(registry.build(tree["objects"], {}))
         else:
-            offsets, text = saved_array(tree["offsets"], (None,), np.int64), saved_array(tree["text"], (None,), np.uint8)
-            require(offsets[0] == 0 and offsets[-1] == len(text) and (offsets[1:] >= offsets[:-1]).all(), "a key is amiss")
+            offsets, text = (
+                saved_array(tree["offsets"], (None,), np.int64),
+                saved_array(tree["text"], (None,), np.uint8),
+            )
+            require(
+                offsets[0] == 0 and offsets[-1] == len(text) and (offsets[1:] >= offsets[:-1]).all(), "a key is amiss"
+            )
             source = Texts(offsets, text)
             if text.max(initial=0) > 127:
                 source.strings(np.arange(len(source)))  # raises unless it is UTF-8

@@ -165,8 +165,10 @@ class Recent(Slotted):
     def _restored(self, truth: Any, pred: Any, weight: Any, tags: Any, keys: Any) -> Rows:
         length, keys = (len(truth),), list(registry.build(keys, {}))
         weights = None if weight is None else saved_array(weight, length)
-        codes = {"group": saved_array(tag, length, np.int64) for tag in saved_list(tags, self._grouped)}
-        require(len(pred) == len(truth) <= self._most and len(set(keys)) == len(keys) * self._grouped, "the rows are amiss")
+        codes = {"group": saved_array(tags[0], length, np.int64)} if saved_list(tags, self._grouped) else {}
+        require(
+            len(pred) == len(truth) <= self._most and len(set(keys)) == len(keys) * self._grouped, "the rows are amiss"
+        )
         require(all(tag.min() >= 0 and tag.max() < len(keys) for tag in codes.values()), "a row's group is amiss")
         rows = Rows(truth.copy(), pred.copy(), weights, codes, keys)
         require(ANY.holds(rows.truth) and ANY.holds(rows.pred), "a row is missing a value")

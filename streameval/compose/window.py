@@ -108,7 +108,11 @@ class PaneStates(State):
 
     def dump(self) -> Tree:
         slots = self._cleared(self.forgotten + 1) if len(self.slots.keys["pane"]) > len(self._live) else self.slots
-        return {"panes": slots.dump(), "times": [dumped_time(self.newest), dumped_time(self.forgotten)], "late": self.late}
+        return {
+            "panes": slots.dump(),
+            "times": [dumped_time(self.newest), dumped_time(self.forgotten)],
+            "late": self.late,
+        }
 
     def restore(self, tree: Tree) -> None:
         self.newest, self.forgotten = map(saved_time, saved_list(tree["times"], 2))

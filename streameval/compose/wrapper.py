@@ -57,7 +57,13 @@ class Wrapper(Accumulator[R]):
         if (tags := self.plain_tags(columns)) is None or columns:
             return False
         truth, pred = VIEWS[type(y_true)](y_true), VIEWS[type(y_pred)](y_pred)
-        arrays = self.plan.simplified(truth, pred, None if weight is None else VIEWS[type(weight)](weight), mask, LARGEST_MATRIX) if pred.size <= LARGEST_MATRIX else None
+        arrays = (
+            self.plan.simplified(
+                truth, pred, None if weight is None else VIEWS[type(weight)](weight), mask, LARGEST_MATRIX
+            )
+            if pred.size <= LARGEST_MATRIX
+            else None
+        )
         return arrays is not None and self.gather(*arrays, tags)
 
 
@@ -69,6 +75,8 @@ def evaluate_each(template: Any, state: Any, noun: str, names: Callable[[IntArra
         marks = [np.broadcast_to(slots, state.size) for _, slots in found]
         slots = np.flatnonzero(np.logical_or.reduce(marks))
         reasons = [f"In {np.count_nonzero(mark):,}: {message}" for (message, _), mark in zip(found, marks, strict=True)]
-        summary = f"Results are undefined in {len(slots):,} of {state.size:,} {noun}s, such as {listed(names(slots[:3]))}."
+        summary = (
+            f"Results are undefined in {len(slots):,} of {state.size:,} {noun}s, such as {listed(names(slots[:3]))}."
+        )
         warn(" ".join([summary, *reasons[:8]]))
     return results

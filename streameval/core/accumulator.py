@@ -228,9 +228,9 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         return twin
 
     def view_of(self, owner: "Accumulator[Any]") -> Self:
-        """This accumulator as a live reader of a set's statistics."""
+        """This accumulator as a live reader of another's statistics, such as a set's."""
         view = self.with_state(owner._state)
-        view._lock, view._owner = owner._lock, owner
+        view._lock, view._owner = owner._lock, owner if owner._owner is None else owner._owner
         return view
 
     def gather(self, truth: Array, pred: Array, weight: Array | None, tags: Mapping[str, Any]) -> bool:

@@ -54,7 +54,11 @@ class Engine(Accumulator[R]):
 
         # 1. Small plain batches wait in the inbox. One that is like the last costs just these lines.
         inbox = self._inbox
-        if inbox is not None and mask is None and (truth.dtype, pred.dtype, truth.strides, pred.strides) == inbox.layout:
+        if (
+            inbox is not None
+            and mask is None
+            and (truth.dtype, pred.dtype, truth.strides, pred.strides) == inbox.layout
+        ):
             alike = inbox.weight_layout == (None if weight is None else (weight.dtype, weight.strides))
             if alike and inbox.append(truth, pred, weight, inbox.buffer) > 0:
                 return
@@ -89,8 +93,14 @@ class Engine(Accumulator[R]):
 
     def _add_plain(self, truth: Array, pred: Array, weight: Array | None) -> bool:
         with self._lock:
-            return pred.ndim == 1 and self._owner is None and self._commit(self._current().add_plain, truth, pred, weight)
+            return (
+                pred.ndim == 1 and self._owner is None and self._commit(self._current().add_plain, truth, pred, weight)
+            )
 
     def _misuse(self, keywords: Mapping[str, Any]) -> Exception:
         call, known = f"{type(self).__name__}.update", ("y_true", "y_pred", "sample_weight", "mask")
-        return unknown_keyword(call, next(iter(keywords)), known) if keywords else TypeError(f"{call}() needs y_true and y_pred.")
+        return (
+            unknown_keyword(call, next(iter(keywords)), known)
+            if keywords
+            else TypeError(f"{call}() needs y_true and y_pred.")
+        )

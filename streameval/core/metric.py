@@ -89,7 +89,9 @@ class OneArray(Metric[R]):
         return super().read_batch(values, values, sample_weight=sample_weight, mask=mask, tags=tags, fully=fully)
 
 
-Combined: TypeAlias = Averaged | Literal["uniform_average", "variance_weighted"] | list[float] | tuple[float, ...] | Array
+Combined: TypeAlias = (
+    Averaged | Literal["uniform_average", "variance_weighted"] | list[float] | tuple[float, ...] | Array
+)
 How = TypeVar("How", covariant=True)
 
 

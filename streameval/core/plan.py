@@ -23,7 +23,9 @@ Batch = Sequence[Rows]
 class Plan:
     """The distinct statistics and readers that some metrics need."""
 
-    def __init__(self, specs: Iterable[Spec[Any]], no_columns: str | None = None, counted: Iterable[Reader] = ()) -> None:
+    def __init__(
+        self, specs: Iterable[Spec[Any]], no_columns: str | None = None, counted: Iterable[Reader] = ()
+    ) -> None:
         """`no_columns` is the error for (rows, columns) truth, where a metric could read that in two ways.
 
         The rows of the `counted` readers feed no statistic.

@@ -77,7 +77,7 @@ class Slotted(State):
     def merge_slots(self, other: Self, source: IntArray, target: IntArray) -> None:
         """Add each `source` slot of `other` to the `target` slot beside it."""
 
-    def admit_slots(self, other: Self, source: IntArray, target: IntArray) -> None:  # noqa: B027
+    def admit_slots(self, other: Self, source: IntArray, target: IntArray) -> None:
         """Refuse now what `merge_slots` would. Targets past the last slot are empty."""
 
     def merge(self, other: Self) -> None:

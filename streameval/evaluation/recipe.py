@@ -37,7 +37,7 @@ class Recipe:
     by: str | None = None
     every: str | None = None
 
-    def metrics(self, split: bool = False, predictions: str | None = None) -> se.MetricSet:
+    def metrics(self, split: bool = False) -> se.MetricSet:
         """Groups and periods come by the hundred, so a `split` has fewer bins and no multiclass matrix."""
         if self.task == "regression":
             return se.MetricSet([metric() for metric in _REGRESSION])
@@ -45,7 +45,7 @@ class Recipe:
         task: dict[str, Any] = {"from_logits": self.from_logits} | ({"classes": self.padded} if multiclass else {})
         members: list[Any] = []
         if multiclass or self.grade != "scores" or self.threshold_given:
-            predictions = predictions or ("scores" if self.cuts_raw_scores else "auto")
+            predictions = "scores" if self.cuts_raw_scores else "auto"
             members += [metric(threshold=self.threshold, predictions=predictions, **task) for metric in _DECIDED]
         if self.grade != "labels":
             bins = self.max_bins

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import streameval as se
+from streameval.core.accumulator import from_tree
 from streameval.core.engine import Engine
 from streameval.evaluation.recipe import Recipe
 from streameval.evaluation.reshape import reshaped
-from streameval.report.figures import overall
 from streameval.storage import container, files
 from streameval.tables.labels import lookalikes
 from streameval.tables.problems import listed
@@ -58,19 +58,10 @@ class Evaluation:
         if recipe.task == "multiclass" and old.classes != recipe.classes:
             numbers = {label: number for number, label in enumerate(recipe.classes)}
             places = [numbers[label] for label in old.classes]
-
-        def carried(part: Any, split: bool) -> Any:
-            metrics = recipe.metrics(split)
-            if not recipe.cuts_raw_scores or old.cuts_raw_scores:
-                return reshaped(part, metrics, places)
-            # The counts so far hold for raw scores too, so they are put under the options that let those in.
-            rows = _tree(reshaped(part, recipe.metrics(split, predictions="auto"), places))
-            options = _tree(se.Grouped(metrics) if split else metrics)["accumulator"]
-            return se.from_bytes(container.pack(rows | {"accumulator": options}))
-
-        self.metrics = carried(self.metrics, split=False)
+        self.metrics = reshaped(self.metrics, recipe.metrics(), places)
         self.groups, self.periods = (
-            None if part is None else carried(part, split=True) for part in (self.groups, self.periods)
+            None if part is None else reshaped(part, recipe.metrics(split=True), places)
+            for part in (self.groups, self.periods)
         )
 
     def merged(self, other: "Evaluation") -> "Evaluation":
@@ -116,11 +107,14 @@ class Evaluation:
     def save(self, path: str | os.PathLike[str]) -> None:
         """One file for `Evaluation.load`. `se.load` opens it too, and gives the overall metrics."""
         recipe = self.recipe and dataclasses.asdict(self.recipe)
-        parts = {"groups": _tree(self.groups), "periods": _tree(self.periods)}
+        parts = {
+            name: None if part is None else part.to_tree()
+            for name, part in (("groups", self.groups), ("periods", self.periods))
+        }
         extra = {"recipe": recipe, "runs": sorted(self.runs), **parts}
         extra |= {"passed_over": dict(self.passed_over), "notes": self.file_notes}
         files.write_atomically(
-            path, container.pack(_tree(self.metrics) | {"omitted": self.omitted, "evaluation": extra})
+            path, container.pack(self.metrics.to_tree() | {"omitted": self.omitted, "evaluation": extra})
         )
 
     @classmethod
@@ -128,12 +122,13 @@ class Evaluation:
         """What `save` wrote, or a metric, a set or a `Grouped` saved from Python."""
         data = files.read(path)
         try:
-            loaded = se.from_bytes(data)
-            if (extra := container.unpack(data).get("evaluation")) is None:
+            tree = container.unpack(data)
+            loaded = from_tree(tree, tree["version"], {})
+            if (extra := tree.get("evaluation")) is None:
                 return cls._of(loaded, frozenset([hashlib.sha256(data).hexdigest()[:24]] * bool(loaded.count)))
             recipe = extra["recipe"] and Recipe(**extra["recipe"] | {"classes": tuple(extra["recipe"]["classes"])})
             groups, periods = (
-                extra[name] and se.from_bytes(container.pack(extra[name])) for name in ("groups", "periods")
+                extra[name] and from_tree(extra[name], tree["version"], {}) for name in ("groups", "periods")
             )
             runs, passed_over = frozenset(extra["runs"]), Counter[str](extra.get("passed_over", {}))
             notes = list(extra.get("notes", []))
@@ -165,12 +160,8 @@ class Evaluation:
         if isinstance(loaded, Engine):
             return cls(loaded, omitted=loaded.omitted, runs=runs)
         if isinstance(loaded, se.Grouped) and isinstance(loaded.metrics, Engine):
-            return cls(overall(loaded), loaded, omitted=loaded.omitted, runs=runs)
+            return cls(loaded.overall(), loaded, omitted=loaded.omitted, runs=runs)
         raise se.FormatError(f"It holds a {type(loaded).__name__}. Merge those in Python, with se.merge.")
 
 
 _LOGITS = "If they are logits, say --from-logits."
-
-
-def _tree(accumulator: Any) -> Any:
-    return None if accumulator is None else container.unpack(accumulator.to_bytes())

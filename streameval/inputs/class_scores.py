@@ -12,12 +12,12 @@ import numpy as np
 
 from streameval import numerics
 from streameval.aliases import Array, Data, FloatArray
-from streameval.locks import once
 from streameval.inputs import argmax
 from streameval.inputs.containers import Column, library_of, to_column
 from streameval.inputs.domains import ANY
 from streameval.inputs.plain import NOT_PLAIN
 from streameval.jit import Kernel, helper, reordered
+from streameval.locks import once
 from streameval.numerics import COLUMN, copy_column
 
 

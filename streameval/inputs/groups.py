@@ -114,7 +114,9 @@ def _columns(data: Data) -> Sequence[Data]:
             raise InputError("group is a list of lists. Give a tuple of columns, or a list of one tuple per row.")
         return data
     if library in ("pandas", "polars", "pyarrow") and hasattr(data, "columns"):
-        return data.columns if library == "pyarrow" else [c for _, c in data.items()] if library == "pandas" else [*data]
+        return (
+            data.columns if library == "pyarrow" else [c for _, c in data.items()] if library == "pandas" else [*data]
+        )
     return list(data.T) if library in ("numpy", "torch") and data.ndim == 2 else [data]
 
 

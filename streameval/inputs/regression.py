@@ -46,7 +46,9 @@ class Targets(Reader):
 
     def plain(self) -> list[Plain]:
         domains: dict[str, Any] = {"truth": self.domain, "pred": self.domain}
-        return [Plain(**domains, width=self.outputs, wide_truth=True) if self.outputs else Plain(**domains, any_shape=True)]
+        return [
+            Plain(**domains, width=self.outputs, wide_truth=True) if self.outputs else Plain(**domains, any_shape=True)
+        ]
 
     def sample(self, rng: np.random.Generator, rows: int) -> tuple[Array, ...]:
         truth = rng.uniform(1, 9, (rows, self.outputs) if self.outputs else rows)
@@ -68,7 +70,9 @@ class Targets(Reader):
             shape = shape[:-1]
         values = [column.numbers().reshape(-1, width) if width > 1 else column.numbers() for column in columns]
         fields = [Field(column, array, self.domain, self.advice) for column, array in zip(columns, values, strict=True)]
-        return Layout(shape, fields, hidden_rows(*columns, width=width), names.batch_kind(*columns) if width > 1 else None)
+        return Layout(
+            shape, fields, hidden_rows(*columns, width=width), names.batch_kind(*columns) if width > 1 else None
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

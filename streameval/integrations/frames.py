@@ -4,11 +4,8 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from streameval.compose.decay import Decayed
 from streameval.compose.groups import Grouped
-from streameval.compose.last import LastN
 from streameval.compose.window import Window
-from streameval.compose.wrapper import Wrapper
 from streameval.core.accumulator import Accumulator, from_bytes
 from streameval.errors import InputError
 from streameval.storage import registry

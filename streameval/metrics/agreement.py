@@ -206,7 +206,9 @@ class CohenKappa(Decided[float]):
 
     option_help = {"weights": '"linear" or "quadratic" weighs a mistake by how far apart its classes are declared.'}
 
-    def __init__(self, *, weights: Literal["linear", "quadratic"] | None = None, **options: Unpack[DecisionOptions]) -> None:
+    def __init__(
+        self, *, weights: Literal["linear", "quadratic"] | None = None, **options: Unpack[DecisionOptions]
+    ) -> None:
         self.weights = check.choice("weights", weights, (None, "linear", "quadratic"))
         super().__init__(**options)
 

@@ -1,6 +1,6 @@
 """The base of the metrics that read the score histogram."""
 
-from typing import Any, TypeVar, Unpack
+from typing import TypeVar, Unpack
 
 import numpy as np
 
@@ -46,7 +46,9 @@ class HistogramMetric(Classification[R]):
         default = min(DEFAULT_BINS, max(_BINS_IN_ALL >> (parts - 1).bit_length(), 256))
         bins = default if max_bins is None else check.whole("max_bins", max_bins, 1, 1 << 26)
         self.max_bins = None if exact or bins == default else bins
-        reader = self._per_row("scores", _against_the_rest) if self.task.kind == "multiclass" else self._per_label("score")
+        reader = (
+            self._per_row("scores", _against_the_rest) if self.task.kind == "multiclass" else self._per_label("score")
+        )
         pooled = _POOLED_PER_CLASS if parts > 2 and bins == default else bins
         spec = Spec(reader, Histograms, (None if exact else bins, pooled))
         self.uses(spec if self.task.kind == "binary" else Spec(reader, PerClass, (spec, parts)))

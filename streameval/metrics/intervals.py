@@ -32,7 +32,9 @@ class Estimate(Metric[R]):
         return InputError(f"{self.describe()} has no confidence interval.{advice}")
 
     def _too_few(self) -> Interval:
-        self.undefined(reason="a confidence interval needs a weight above 1, as in two rows, of each kind that it compares")
+        self.undefined(
+            reason="a confidence interval needs a weight above 1, as in two rows, of each kind that it compares"
+        )
         return Interval(math.nan, math.nan)
 
 

@@ -179,7 +179,9 @@ class CalibrationError(Calibration[float]):
 
     option_help = {"norm": '"l1" for the weighted mean of the gaps (ECE), "l2" for their root mean square, or "max".'}
 
-    def __init__(self, n_bins: int = 15, *, norm: Literal["l1", "l2", "max"] = "l1", **task: Unpack[TaskOptions]) -> None:
+    def __init__(
+        self, n_bins: int = 15, *, norm: Literal["l1", "l2", "max"] = "l1", **task: Unpack[TaskOptions]
+    ) -> None:
         self.norm = check.choice("norm", norm, ("l1", "l2", "max"))
         super().__init__(n_bins, **task)
 

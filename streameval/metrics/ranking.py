@@ -104,7 +104,9 @@ class AUROC(Area[A], Estimate[Any]):
     (0.75, Interval(low=0.75, high=0.75))
     """
 
-    option_help = {"max_fpr": "Stop at this false positive rate, and rescale as scikit-learn does: chance is still 0.5."}
+    option_help = {
+        "max_fpr": "Stop at this false positive rate, and rescale as scikit-learn does: chance is still 0.5."
+    }
 
     def __init__(self, *, max_fpr: float | None = None, **options: Unpack[RankingOptions[A]]) -> None:
         self.max_fpr = None if max_fpr is None else check.number("max_fpr", max_fpr, 0, 1, above=True)

@@ -193,7 +193,9 @@ class MAPE(AverageError[M]):
 
     def read_out(self, *statistics: Any) -> Any:
         mean, empty = statistics[0].mean()
-        self.undefined(np.isnan(mean).any(axis=1) & ~empty, "a value of y_true is 0, and its error cannot be a share of it")
+        self.undefined(
+            np.isnan(mean).any(axis=1) & ~empty, "a value of y_true is 0, and its error cannot be a share of it"
+        )
         return super().read_out(*statistics)
 
 

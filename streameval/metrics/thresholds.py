@@ -86,7 +86,9 @@ class OverThresholds(HistogramMetric[Any], Generic[K, One]):
     def read_out(self, *statistics: Any) -> Any:
         slots = list(zip(*self._each(statistics[0], self._result), strict=True))
         if any(result is None for classes in slots for *_, result in classes):
-            negative, positive, missing = np.array([[(n, p, r is None) for n, p, r in row] for row in slots]).transpose(2, 0, 1)
+            negative, positive, missing = np.array([[(n, p, r is None) for n, p, r in row] for row in slots]).transpose(
+                2, 0, 1
+            )
             self._report(negative, positive)
             self.undefined((self._defined(negative, positive) * missing).any(axis=1), self._unmet())
         results = [[result or self._no_result() for *_, result in classes] for classes in slots]

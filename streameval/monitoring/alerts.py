@@ -90,7 +90,9 @@ class Alert:
         for name, member in accumulator.items() if hasattr(accumulator, "items") else [(None, accumulator)]:
             if isinstance(member, Estimate) and self.metric.startswith(name or member.name):
                 try:
-                    ends = [tidy.flat(member.records_of(end, name), "") for end in member.confidence_interval(self.level)]
+                    ends = [
+                        tidy.flat(member.records_of(end, name), "") for end in member.confidence_interval(self.level)
+                    ]
                 except InputError:  # this form of the metric has none
                     continue
                 if self.metric in ends[0]:

@@ -49,7 +49,9 @@ class Gate:
         kind = values.kind_of(pred)
         columns = {"pred": values.pack(pred, values.KINDS[kind])}
         zeros = np.zeros(count)
-        rows = _STRICT.read(zeros, zeros, weight, None, {"time": time} | ({} if group is None else {"group": group_field(group)}))
+        rows = _STRICT.read(
+            zeros, zeros, weight, None, {"time": time} | ({} if group is None else {"group": group_field(group)})
+        )
         if len(rows) != count:
             raise InputError("time, group and sample_weight cannot be masked. Leave those rows out, with their ids.")
         if group is not None:

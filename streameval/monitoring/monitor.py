@@ -20,8 +20,8 @@ from streameval.inputs import options as check
 from streameval.inputs import times
 from streameval.inputs.domains import Domain
 from streameval.inputs.groups import in_order
-from streameval.monitoring import alerts as alerting
 from streameval.metrics import distribution as drift
+from streameval.monitoring import alerts as alerting
 from streameval.monitoring import values
 from streameval.monitoring.alerts import Alert, AlertEvent
 from streameval.monitoring.database import COUNTERS, Link, scalar, setting

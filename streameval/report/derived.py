@@ -8,7 +8,6 @@ import numpy as np
 import streameval as se
 from streameval.aliases import Array
 from streameval.core.options import defaults
-from streameval.core.state import Tally
 from streameval.errors import quietly
 from streameval.metrics.task import Classification
 from streameval.report.figures import members
@@ -19,16 +18,15 @@ def derive(metrics: Any, kind: type, task: str | None = None) -> Any:
     """A metric of this class that reads a member's statistics in place, or None if no member keeps those it needs."""
     found = sorted((member for _, member in members(metrics)), key=lambda member: not isinstance(member, kind))
     for member in found:
-        if not isinstance(member, Classification) or task not in (None, member._task.kind):
+        if not isinstance(member, Classification) or task not in (None, member.task.kind):
             continue
-        options = {name: value for name, value in member._options.items() if name in defaults(kind)}
+        options = {name: value for name, value in member.given_options.items() if name in defaults(kind)}
         try:
             wanted = kind(**options)
         except se.InputError:
             continue
-        if set(wanted._specs) <= set(member._specs):
-            state = member._current()
-            return wanted._twin(Tally(wanted._plan, [state[spec] for spec in wanted._specs], [member.count]))
+        if set(wanted.specs) <= set(member.specs):
+            return wanted.view_of(member)
     return None
 
 
@@ -72,17 +70,14 @@ def details(metrics: Any, labels: tuple[str, str] | None = None, curves: bool = 
     calibration = result_of(derive(metrics, se.CalibrationCurve))
     calibration = calibration if calibration is not None and len(calibration.weight) else None
     multiclass = any(
-        getattr(getattr(member, "_task", None), "kind", "") == "multiclass" for _, member in members(metrics)
+        getattr(getattr(member, "task", None), "kind", "") == "multiclass" for _, member in members(metrics)
     )
     best = None if best is None or np.isnan(best.threshold) else best
     return Details(_matrix(metrics, labels), _classes(metrics), points, best, class_points, calibration, multiclass)
 
 
 def _points(roc: Any) -> dict[str, Points]:
-    if roc is None:
-        return {}
-    found = roc._each(roc._statistics(roc._current())[0], lambda s: None if roc._lacks(s) else roc._points(s))
-    return {str(name): points for name, points in zip(roc._task.classes, found, strict=False) if points is not None}
+    return {} if roc is None else {str(name): points for name, points in roc.points().items()}
 
 
 def _matrix(metrics: Any, labels: tuple[str, str] | None) -> Matrix | None:

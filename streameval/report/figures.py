@@ -41,13 +41,6 @@ def members(metrics: Any) -> list[tuple[str, Any]]:
     return metrics.items() if isinstance(metrics, se.MetricSet) else [(metrics.name, metrics)]
 
 
-def overall(groups: se.Grouped) -> Any:
-    total = groups.metrics.empty()
-    for key in groups:
-        total.merge(groups[key])
-    return total
-
-
 def figures(metrics: Any, intervals: bool = True) -> dict[str, Figure]:
     found: dict[str, Figure] = {}
     with quietly():
@@ -56,7 +49,7 @@ def figures(metrics: Any, intervals: bool = True) -> dict[str, Figure]:
                 continue
             if not isinstance(result := member.compute(), float):
                 found |= {
-                    key: Figure(key, value) for key, value in tidy.flat(member._records(result, name), "").items()
+                    key: Figure(key, value) for key, value in tidy.flat(member.records_of(result, name), "").items()
                 }
             elif intervals:
                 found[name] = Figure(name, result, _range(member, "confidence_interval"), _range(member, "bounds"))

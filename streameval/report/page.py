@@ -48,7 +48,7 @@ def to_html(
     True
     """
     if isinstance(metrics, se.Grouped) and groups is None:
-        metrics, groups = show.overall(metrics), metrics
+        metrics, groups = metrics.overall(), metrics
     if not isinstance(metrics, Engine):
         raise se.InputError(f"A page shows a metric, a MetricSet or a Grouped, not a {type(metrics).__name__}.")
     metrics = metrics.copy()  # one moment's rows, even while another thread updates

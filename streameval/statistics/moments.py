@@ -257,7 +257,9 @@ def _per_weight(state: FloatArray, field: int, values: FloatArray, empty: BoolAr
         mass = state[slot, 0, _MASS] + state[slot, 0, _MASS + 1]
         empty[slot] = mass == 0.0
         for output in range(state.shape[1]):
-            values[slot, output] = (state[slot, output, field] + state[slot, output, field + 1]) / mass if mass else np.nan
+            values[slot, output] = (
+                (state[slot, output, field] + state[slot, output, field + 1]) / mass if mass else np.nan
+            )
 
 
 @Kernel

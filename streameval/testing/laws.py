@@ -80,7 +80,9 @@ def one_way_in(template: Any, sample: Sample, rng: Generator) -> None:
     for rows in (sample, sample[:12]):
         expected = rows.feed(template.empty()).compute()
         assert_same(template.empty().step(*rows.args, **rows.columns), expected, "One way in: step")
-        masked = tuple(np.ma.array(array, mask=np.arange(array.size) >= 12 * array.size // len(array)) for array in rows.args)
+        masked = tuple(
+            np.ma.array(array, mask=np.arange(array.size) >= 12 * array.size // len(array)) for array in rows.args
+        )
         few = Sample(masked, rows.columns).feed(template.empty())
         _agree(few, sample[:12].feed(template.empty()), "One way in: through the readers")
         if not template.layers:

@@ -29,7 +29,9 @@ class Sample:
         return accumulator
 
 
-def sample_for(accumulator: Any, args: tuple[Any, ...], columns: dict[str, Any], rng: np.random.Generator, rows: int = ROWS) -> Sample:
+def sample_for(
+    accumulator: Any, args: tuple[Any, ...], columns: dict[str, Any], rng: np.random.Generator, rows: int = ROWS
+) -> Sample:
     """The given arguments, with any that are missing made up."""
     readers = accumulator.plan.readers
     reader = next((reader for reader in readers if reader.labels()), readers[0])  # labels suit the others too

@@ -60,7 +60,10 @@ def test_bounds_and_curve_points_are_certain_with_tiny_max_bins(seed):
         assert low == high or len(np.unique(scores)) > bins
     roc, w = total["roc"].compute(), np.ones(n) if w is None else w
     assert len(roc.thresholds) <= 2 * bins + max(2 * bins, 64) + 1
-    cells, thresholds = total.copy()._state.statistics[0].cells(), np.asarray(roc.thresholds[1:-1, None])
+    cells, thresholds = (
+        total.read_state(lambda state: next(state.statistics[0].read())[1].cells),
+        np.asarray(roc.thresholds[1:-1, None]),
+    )
     around = ((cells[:, 0] <= thresholds) & (thresholds < cells[:, 1])) @ cells[:, 3]  # the wide cells' own positives
     assert (abs((scores > thresholds) @ (w * y) - roc.tpr[1:-1] * (w @ y)) <= around + 1e-12 * (w @ y)).all()
 

@@ -114,7 +114,7 @@ def test_each_kind_of_bad_file_says_which_it_is(tmp_path):
         "truncated": data[:-30],
         "damaged": flipped,
         "oversized": bomb.getvalue(),
-        "newer release": rewritten(data, lambda header, _: header.update(version=2)),
+        "newer release": rewritten(data, lambda header, _: header.update(version=3)),
         "not a streameval state": pickle.dumps({}),
     }
     for message, content in cases.items():
@@ -243,7 +243,7 @@ def test_a_small_state_cannot_ask_for_much_memory(small, option, size, wrap):
 
 def test_last_rows_with_stray_keys_are_refused():
     def change(header, arrays):
-        header["state"][0][4] = ["stray"]
+        header["state"][0][0][4] = ["stray"]
 
     with pytest.raises(se.FormatError):
         se.from_bytes(rewritten(filled(se.LastN(se.MSE(), 9)).to_bytes(), change))

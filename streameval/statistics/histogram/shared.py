@@ -90,7 +90,10 @@ class SharedRows:
         return {"counts": self._counted(size).reshape(-1, 2), "scores": self._scores[: self.length], "weights": weights}
 
     def restore(self, tree: Tree, size: int) -> None:
-        self._counts, scores = saved_array(tree["counts"], (size, 2), np.int64).ravel(), saved_array(tree["scores"], (None,))
+        self._counts, scores = (
+            saved_array(tree["counts"], (size, 2), np.int64).ravel(),
+            saved_array(tree["scores"], (None,)),
+        )
         weights = None if tree["weights"] is None else saved_array(tree["weights"], scores.shape)
         counted = self._counts.min() >= 0 and self._counts.max() <= len(scores) == self._counts.sum()
         require(counted and not np.isnan(scores).any() and (weights is None or (weights > 0).all()), "a row is amiss")

@@ -10,7 +10,7 @@ from streameval.aliases import Array, FloatArray
 from streameval.interrupts import held
 from streameval.statistics.histogram import directory, pooling
 from streameval.statistics.histogram.grid import HIGH, NEGATIVE
-from streameval.statistics.histogram.intake import absorb, reserve, queue
+from streameval.statistics.histogram.intake import absorb, queue, reserve
 from streameval.statistics.histogram.waiting import SQUARES, Waiting
 from streameval.storage.checks import Tree, require, saved_array, saved_count
 
@@ -126,7 +126,10 @@ class Histogram:
         require(cells.shape[1] == 3 or self._max_bins is not None, "an exact histogram has pooled cells")
         self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]) if cells.shape[1] == 3 else cells)
         if (tuning := tree.get("tuning")) is not None:
-            self._limits, self._raised_at = saved_array(tuning["limits"], (len(cells), 2)), saved_count(tuning["raised_at"])
+            self._limits, self._raised_at = (
+                saved_array(tuning["limits"], (len(cells), 2)),
+                saved_count(tuning["raised_at"]),
+            )
             require((self._limits >= 0).all(), "a limit is negative")
         weights = self._cells[:, NEGATIVE:]
         require((weights >= 0).all() and weights.sum(axis=1).all(), "a weight is amiss")

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from streameval.aliases import FloatArray
-from streameval.storage.checks import Tree, require, saved_array, saved_list
 from streameval.statistics.histogram import pooling
+from streameval.storage.checks import Tree, require, saved_array, saved_list
 
 NEGATIVES, POSITIVES, SQUARES = range(3)
 
