@@ -21,12 +21,7 @@ def encoding_of(stream: Stream) -> str:
     found = chardet.detect(
         sample, max_bytes=HEAD_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False
     )
-    if found["encoding"] is None:
-        raise InputError(
-            f"{stream.name}: this does not look like Parquet, or text in UTF-8, UTF-16 or cp1252. If it is text, name "
-            "its encoding, as in --encoding utf-8."
-        )
-    return found["encoding"]
+    return found["encoding"] or "utf-8"  # the default, whose errors name the row
 
 
 class Text:

@@ -69,7 +69,7 @@ def test_multiclass_columns_are_listed_with_commas(cli, tmp_path):
 
 def test_users_text_cannot_steer_the_terminal(cli):
     text = "label,score,g\n0,0.1,\x1b[2J\n1,0.9,[/bold]:smile:\n"
-    result = cli("eval", "-", *COLUMNS, "--by", "g", "--encoding", "utf-8", input=text)
+    result = cli("eval", "-", *COLUMNS, "--by", "g", input=text)
     assert "\x1b" not in result.stdout + result.stderr
     assert "\\x1b[2J" in result.stdout
     assert "[/bold]:smile:" in result.stdout

@@ -195,8 +195,6 @@ def test_one_character_shows_windows_1252(run, key, end):
     assert run(f"y,p,g\n1,1,{key}{end}".encode("cp1252"), by="g").groups.keys() == [key]
 
 
-def test_text_that_is_thick_with_control_characters_needs_its_encoding_named(run):
+def test_text_that_is_thick_with_control_characters_is_read_as_utf_8(run):
     assert run("y,p\n" + "1,0.9\n" * 20 + "\x1a").count == 20
-    with pytest.raises(se.InputError, match="--encoding utf-8"):
-        run("y,p\n1,0.9\n\x1a")
-    assert run("y,p\n1,0.9\n\x1a", encoding="utf-8").count == 1
+    assert run("y,p\n1,0.9\n\x1a").count == 1
