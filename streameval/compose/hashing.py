@@ -92,7 +92,8 @@ def _text_tag(data: Array, start: Any, stop: Any) -> Any:
 
 
 @helper
-def _same_text(data: Array, start: Any, stop: Any, other: Array, first: Any, last: Any) -> bool:
+def _same_text(data: Array, start: Any, stop: Any, other: Array, offsets: IntArray, number: Any) -> bool:
+    first, last = offsets[np.uint64(number)], offsets[np.uint64(number + 1)]
     same = stop - start == last - first
     while same and start < stop:
         same, start, first = _word(data, start, stop) == _word(other, first, last), start + 8, first + 8
@@ -121,18 +122,18 @@ def find_texts(
                 data, np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
             )
         for i in range(len(block) if len(table) > _CACHED else 0):
-            number = max(table[_home(found[i], shift), _NUMBER] - 1, 0)
-            fetched |= own_data[np.uint64(own_offsets[np.uint64(number)])]
+            known = max(table[_home(found[i], shift), _NUMBER] - 1, 0)
+            fetched |= np.int64(own_data[np.uint64(own_offsets[np.uint64(known)])])
         for i in range(len(block)):
             tag, place = found[i], _home(found[i], shift)
             start, stop = np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
-            while number := table[place, _NUMBER]:
-                ends = own_offsets[np.uint64(number - 1)], own_offsets[np.uint64(number)]
-                if table[place, _TAG] == tag and (
-                    tag >= 0 or _same_text(data, start, stop, own_data, ends[0], ends[1])
-                ):
-                    break
+            number = table[place, _NUMBER]
+            while number and not (
+                table[place, _TAG] == tag
+                and (tag >= 0 or _same_text(data, start, stop, own_data, own_offsets, number - 1))
+            ):
                 place = (place + np.uint64(1)) & mask
+                number = table[place, _NUMBER]
             if not number:
                 used = own_offsets[size]
                 if size >= min(most, len(own_offsets) - 1) or used + stop - start + 8 > len(own_data):

@@ -74,7 +74,7 @@ class OverThresholds(HistogramMetric[Any], Generic[K, One]):
     def _no_result(self) -> One: ...
 
     def _each(self, statistic: Any, function: Callable[[Scores], Any]) -> list[list[tuple[float, float, Any]]]:
-        """By class and slot: the weight of negatives and of positives, and `function` of the scores where it is defined."""
+        """By class and slot: the weight of negatives and of positives, and `function` of the scores or None."""
 
         def read(scores: Scores) -> tuple[float, float, Any]:
             defined = self._defined(scores.negative, scores.positive)[0]

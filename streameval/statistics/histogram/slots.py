@@ -77,7 +77,7 @@ class Histograms(Statistic):
         return True
 
     def read(self, keep: bool = True) -> Iterator[tuple[slice, Scores]]:
-        """Every slot, some at a time. A later entry replaces an earlier one. With `keep` pooled views are remembered."""
+        """Every slot, some at a time. A later entry replaces an earlier one. With `keep`, views are remembered."""
         self._hand_over()
         if len(self._own) < self.size:
             for first, cells, starts in self._shared.cells(self.size):
