@@ -5,8 +5,10 @@ Python runs a signal's handler between any two bytecodes of the main thread, and
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps these calls in enum look-ups, at ten times the cost
+import os
 import sys
 import threading
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -18,12 +20,13 @@ _SIGNALS = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM", 
 
 class _Held:
     def __init__(self) -> None:
+        self.main_thread = threading.main_thread().ident
         self._depth = 0
         self._handlers: dict[int, Any] = {}
         self._noted: list[int] = []
 
     def __enter__(self) -> None:
-        if threading.get_ident() != threading.main_thread().ident:
+        if get_ident() != self.main_thread:
             return
         if not self._depth:
             try:
@@ -37,7 +40,7 @@ class _Held:
         self._depth += 1
 
     def __exit__(self, *error: object) -> None:
-        if self._depth and threading.get_ident() == threading.main_thread().ident:
+        if self._depth and get_ident() == self.main_thread:
             if self._depth == 1:
                 self._release()
             else:
@@ -45,7 +48,7 @@ class _Held:
 
     def let_through(self) -> None:
         """Run the handlers of the signals so far. Long work calls this where it can safely be given up."""
-        if self._depth == 1 and threading.get_ident() == threading.main_thread().ident:
+        if self._depth == 1 and get_ident() == self.main_thread:
             self._deliver()
 
     def _release(self) -> None:
@@ -72,6 +75,17 @@ def _note(number: int, frame: FrameType | None) -> None:
 
 
 held = _Held()
+
+
+def _after_fork() -> None:
+    if get_ident() != held.main_thread:  # the thread that forked is now the main one, and it holds nothing
+        held._noted.clear()
+        held._release()
+        held.main_thread = get_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Broken:

@@ -50,6 +50,34 @@ def reordered(function: F) -> F:
     return _helper({"reassoc", "contract"}, function)
 
 
+def prefetch(array: Any, index: Any) -> None:
+    """In a kernel: start to fetch entry `index` of an array's first axis into the cache. Any index is safe."""
+
+
+@functools.cache
+def _teach_prefetch() -> None:
+    from llvmlite import ir
+    from numba import types as numba_types
+    from numba.core import cgutils
+    from numba.extending import intrinsic, overload
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        array, byte, word = (
+            context.make_array(signature.args[0])(context, builder, args[0]),
+            ir.IntType(8),
+            ir.IntType(32),
+        )
+        offset = builder.mul(args[1], builder.extract_value(array.strides, 0))
+        address = builder.gep(builder.bitcast(array.data, byte.as_pointer()), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), word, word, word])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(word, (0, 3, 1))]
+        )
+
+    fetch = intrinsic(lambda typing, array, index: (numba_types.void(array, numba_types.int64), generate))
+    overload(prefetch, inline="always")(lambda array, index: lambda array, index: fetch(array, np.int64(index)))
+
+
 class Kernel(dict[Hashable, Callable[..., Any]]):
     """A function for numba to compile. Call it with C-contiguous arrays, numbers and None.
 
@@ -93,6 +121,7 @@ def _compile(function: Callable[..., Any], args: tuple[Any, ...], keeps_gil: boo
 
     if numba.config.DISABLE_JIT:
         return function
+    _teach_prefetch()
     while _unregistered:
         pending, fastmath = _unregistered.pop()
         register_jitable(fastmath=fastmath, forceinline=True, **_OPTIONS)(pending)

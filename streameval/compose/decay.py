@@ -2,11 +2,11 @@
 
 import copy
 import math
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
-from streameval.aliases import IntArray
+from streameval.aliases import IntArray, TypeVar
 from streameval.compose.timed import Timed, dumped_time, saved_time
 from streameval.compose.wrapper import Computes
 from streameval.core.plan import Batch
@@ -16,7 +16,7 @@ from streameval.inputs import times
 from streameval.inputs.rows import Rows
 from streameval.storage.checks import Tree, require, saved_list
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 _MOST_GROWTH = 16  # half-lives past the landmark, after which it moves
 _FORGOTTEN = 2.0**-500  # weights are cut to 0 here, well before they would lose digits
 

@@ -1,11 +1,12 @@
 """One result for each group of rows."""
 
+import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from streameval.aliases import Array, Data
+from streameval.aliases import Array, Data, TypeVar
 from streameval.compose.keyed import Keyed
 from streameval.compose.wrapper import Computes, Wrapper, evaluate_each
 from streameval.core.engine import NO_TAGS
@@ -17,7 +18,7 @@ from streameval.inputs.rows import Field
 from streameval.results import tidy
 from streameval.results.base import Results, by_slot
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 
 
 class Grouped(Wrapper[Results[R]]):
@@ -92,7 +93,7 @@ class Grouped(Wrapper[Results[R]]):
         keys, order = state.keys["group"], state.order()
         source, codes = keys.at(order)
         groups = codes if source is None else np.fromiter(keys_at(source, codes), object, len(codes))
-        columns = {"group": groups, "count": state.counts().max(axis=1).take(order)}
+        columns = {"group": groups, "count": functools.reduce(np.maximum, state.counts().T).take(order)}
         for name, values in self.columns_of(evaluate_each(self.metrics, state.inner, "group", keys.listed)):
             if name in columns:
                 raise InputError(f"Two columns would be named {name!r}. Rename that metric, or use to_rows().")

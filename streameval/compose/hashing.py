@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from streameval.aliases import Array, IntArray
-from streameval.jit import Kernel, helper
+from streameval.jit import Kernel, helper, prefetch
 
 _TAG, _NUMBER = 0, 1
 _GOLDEN, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
-_AHEAD = 128  # rows whose entries are fetched in a loop of their own, where the waits for memory overlap
+_AHEAD, _BLOCK = 32, 128  # rows
 _CACHED = 1 << 15  # entries
 
 
@@ -23,13 +23,6 @@ def _home(tag: Any, shift: Any) -> Any:
     """Where a tag is looked for first. Consecutive ones spread evenly."""
     bits = np.uint64(tag)
     return ((bits ^ bits >> np.uint64(29)) * _GOLDEN) >> shift
-
-
-@helper
-def _fetch(tags: IntArray, table: IntArray, shift: Any, out: IntArray) -> None:
-    if len(table) > _CACHED:
-        for i in range(len(tags)):
-            out[i] = table[_home(tags[i], shift), _NUMBER]
 
 
 @Kernel
@@ -50,19 +43,19 @@ def find_integers(
 ) -> tuple[int, int]:
     """Number the keys from `done` on, until there would be more than `most`. Returns where it stopped, and `size`."""
     shift, mask = _shift(table), np.uint64(len(table) - 1)
-    for start in range(done, len(keys), _AHEAD):
-        block, found = keys[start : start + _AHEAD], numbers[start : start + _AHEAD]
-        _fetch(block, table, shift, found)
-        for i in range(len(block)):
-            place = _home(block[i], shift)
-            while table[place, _TAG] != block[i] and table[place, _NUMBER]:
-                place = (place + np.uint64(1)) & mask
-            if not table[place, _NUMBER]:
-                if size >= min(most, len(values)):
-                    return start + i, size
-                values[size], size = block[i], size + 1
-                table[place, _TAG], table[place, _NUMBER] = block[i], size
-            found[i] = table[place, _NUMBER] - 1
+    for i in range(done, len(keys)):
+        key = keys[np.uint64(i)]
+        if len(table) > _CACHED and i + _AHEAD < len(keys):
+            prefetch(table, _home(keys[np.uint64(i + _AHEAD)], shift))
+        place = _home(key, shift)
+        while table[place, _TAG] != key and table[place, _NUMBER]:
+            place = (place + np.uint64(1)) & mask
+        if not table[place, _NUMBER]:
+            if size >= min(most, len(values)):
+                return i, size
+            values[size], size = key, size + 1
+            table[place, _TAG], table[place, _NUMBER] = key, size
+        numbers[np.uint64(i)] = table[place, _NUMBER] - 1
     return len(keys), size
 
 
@@ -114,16 +107,25 @@ def find_texts(
     numbers: IntArray,
 ) -> tuple[int, int]:
     """As `find_integers`. It also stops where `own_data` has no room for a new text."""
-    shift, mask, fetched = _shift(table), np.uint64(len(table) - 1), 0
-    for first in range(done, len(codes), _AHEAD):
-        block, found = codes[first : first + _AHEAD], numbers[first : first + _AHEAD]
+    shift, mask, large = _shift(table), np.uint64(len(table) - 1), len(table) > _CACHED
+    for first in range(done, len(codes), _BLOCK):
+        block, found = codes[first : first + _BLOCK], numbers[first : first + _BLOCK]
+        # Each step's fetches from memory are started for a whole block, so that the waits overlap.
+        if block[-1] - block[0] != len(block) - 1:
+            for i in range(len(block)):
+                prefetch(offsets, block[i])
+            for i in range(len(block)):
+                prefetch(data, offsets[np.uint64(block[i])])
         for i in range(len(block)):
             found[i] = _text_tag(
                 data, np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
             )
-        for i in range(len(block) if len(table) > _CACHED else 0):
-            known = max(table[_home(found[i], shift), _NUMBER] - 1, 0)
-            fetched |= np.int64(own_data[np.uint64(own_offsets[np.uint64(known)])])
+            if large:
+                prefetch(table, _home(found[i], shift))
+        for i in range(len(block) * large):
+            prefetch(own_offsets, table[_home(found[i], shift), _NUMBER])
+        for i in range(len(block) * large):
+            prefetch(own_data, own_offsets[np.uint64(max(table[_home(found[i], shift), _NUMBER] - 1, 0))])
         for i in range(len(block)):
             tag, place = found[i], _home(found[i], shift)
             start, stop = np.int64(offsets[np.uint64(block[i])]), np.int64(offsets[np.uint64(block[i] + 1)])
@@ -143,7 +145,7 @@ def find_texts(
                 number = size = size + 1
                 own_offsets[size], table[place, _TAG], table[place, _NUMBER] = used + stop - start, tag, size
             found[i] = number - 1
-    return len(codes) + (fetched >> 8), size  # which adds 0, so that the fetching is not optimised away
+    return len(codes), size
 
 
 def integer_order(values: Array) -> IntArray:

@@ -127,7 +127,7 @@ class Keys:
 
     def __init__(self) -> None:
         self._store: _Integers | _Strings | _Objects = _Integers()
-        self._last: tuple[Source, IntArray] = None, np.empty(0, np.int64)  # a dictionary, and its numbers so far
+        self._last: tuple[Source, Array] = None, np.empty(0, np.int64)  # a dictionary, and its numbers so far
         self._listed: dict[Any, int] = {}  # made when a key is first asked for
 
     def __len__(self) -> int:
@@ -139,14 +139,14 @@ class Keys:
         if source is None or (isinstance(source, Texts) and not source.is_dictionary):
             return self.find_each(source, codes)
         if source is not self._last[0] and source != self._last[0]:
-            self._last = source, np.full(len(source), -1)
+            self._last = source, np.full(len(source), -1, np.int32)
         known = self._last[1]
-        numbers = known.take(codes)
+        numbers = known.take(codes).astype(np.int64)
         if numbers.min(initial=0) < 0:
-            new = codes[numbers < 0]
-            new = new if isinstance(source, Texts) else np.unique(new)
+            rows = np.flatnonzero(numbers < 0)
+            new = codes[rows] if isinstance(source, Texts) else np.unique(codes[rows])
             known[new] = self.find_each(source, new)
-            numbers = known.take(codes)
+            numbers[rows] = known.take(codes[rows])
         return numbers
 
     def find_each(self, source: Source, codes: IntArray) -> IntArray:

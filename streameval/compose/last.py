@@ -3,11 +3,11 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
-from streameval.aliases import Data, IntArray
+from streameval.aliases import Data, IntArray, TypeVar
 from streameval.compose.keyed import too_many_groups
 from streameval.compose.wrapper import Computes, Wrapper
 from streameval.core.plan import Batch
@@ -21,7 +21,7 @@ from streameval.statistics.base import Slots
 from streameval.storage import registry
 from streameval.storage.checks import Tree, require, saved_array, saved_list
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 _CHUNK = 256  # small batches are joined once there are this many
 _NO_ROWS = Rows(np.empty(0), np.empty(0), None, {})
 
@@ -63,6 +63,8 @@ def _groups(rows: Rows) -> set[Any]:
 
 def _joined(chunks: Sequence[Rows]) -> Rows:
     """The rows in new memory. Their groups, if they have any, are codes into a list of just the keys in use."""
+    if len(chunks) == 1 and not chunks[0].tags:
+        return chunks[0].map(np.ndarray.copy)
     weight, tags, keys = None, {}, dict[Any, int]()
     if any(rows.weight is not None for rows in chunks):
         weight = np.concatenate([np.ones(len(rows)) if rows.weight is None else rows.weight for rows in chunks])
@@ -99,6 +101,9 @@ class Recent(Slotted):
             state.add([queue.rows() for queue in queues], [slot] * len(queues))
         return state
 
+    def room(self) -> float:
+        return self.limit - len(self._seen)
+
     def blank(self, size: int) -> Self:
         return type(self)(self._template, self._most, size)
 
@@ -111,7 +116,7 @@ class Recent(Slotted):
             self._count_groups(batch)
         for reader, rows in enumerate(batch):
             where = 0 if slots is None else slots[reader]
-            rows = rows if self._grouped else Rows(rows.truth, rows.pred, rows.weight, {})
+            rows = rows if self._grouped or not rows.tags else Rows(rows.truth, rows.pred, rows.weight, {})
             if isinstance(where, int):
                 if len(rows):
                     self._slots[where][reader].add(rows)
@@ -145,7 +150,7 @@ class Recent(Slotted):
 
     def dump(self) -> Tree:
         def dumped(rows: Rows) -> Tree:
-            return [rows.truth, rows.pred, rows.weight, list(rows.tags.values()), registry.describe(rows.keys)]
+            return [rows.truth, rows.pred, rows.weight, list(rows.tags.values()), registry.describe(rows.keys or [])]
 
         return [[dumped(_joined([queue.rows()])) if queue else None for queue in queues] for queues in self._slots]
 
@@ -212,6 +217,9 @@ class LastN(Wrapper[R]):
 
     def read_batch(self, *args: Data, **kwargs: Data) -> Batch:
         return self.metrics.read_batch(*args, fully=True, **kwargs)  # type: ignore[no-any-return]
+
+    def plain_tags(self, columns: dict[str, Any]) -> dict[str, Any] | None:
+        return self.metrics.plain_tags(columns)  # type: ignore[no-any-return]
 
     def evaluate_state(self, state: Recent) -> R:
         return self.metrics.evaluate_state(state.added_up())  # type: ignore[no-any-return]

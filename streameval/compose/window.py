@@ -2,12 +2,12 @@
 
 import copy
 import math
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sortedcontainers import SortedList
 
-from streameval.aliases import Array, Data, IntArray
+from streameval.aliases import Array, Data, IntArray, TypeVar
 from streameval.compose.keyed import Keyed
 from streameval.compose.timed import Timed, dumped_time, saved_time
 from streameval.compose.wrapper import Computes, evaluate_each
@@ -19,7 +19,7 @@ from streameval.inputs.rows import Rows
 from streameval.results.base import Results, by_slot
 from streameval.storage.checks import Tree, require, saved_count, saved_list
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 MAX_PANES = 100_000
 
 

@@ -58,6 +58,8 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     _owner: "Accumulator[Any] | None"  # the set whose state this member reads
     _lock: Any
     _inbox: Inbox | None
+    _had_small_batch: bool
+    _read_often = False  # after every small batch, so that the first one after a read needs no inbox
     _omitted: int
     _batch_kind: str | None
 
@@ -75,7 +77,13 @@ class Accumulator(Generic[R], metaclass=_Constructed):
     def compute(self) -> R:
         """The result so far. It changes nothing and talks to no other worker."""
         with self._lock:
-            return self.evaluate_state(self._current())
+            state = self._current()
+            if self._inbox is not None and self._inbox.unneeded:
+                self._commit(self._replace_inbox, None)
+                self._read_often = True
+            if self._read_often:
+                vars(self)["_had_small_batch"] = False
+            return self.evaluate_state(state)
 
     @untraced
     def step(self, *args: Data, **kwargs: Data) -> R:
@@ -244,12 +252,12 @@ class Accumulator(Generic[R], metaclass=_Constructed):
             suits = inbox is not None and inbox.suits(truth, pred, weight)
             if inbox is not None and suits and inbox.take(truth, pred, weight, tags):
                 return True
-            self._current()
-            if not self._had_small_batch:  # one alone is not worth a buffer
-                self._had_small_batch = True
+            if inbox is None and not self._had_small_batch:  # one alone between two reads is not worth a buffer
+                vars(self)["_had_small_batch"] = True
                 return False
+            self._current()
             if inbox is None or not (suits and inbox.full_grown):
-                inbox = Inbox(truth, pred, weight, self.plan, inbox)
+                inbox = Inbox(truth, pred, weight, self.plan, inbox, "last" in self.layers)
                 self._commit(self._replace_inbox, inbox)
             return inbox.take(truth, pred, weight, tags)
 

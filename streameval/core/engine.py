@@ -43,30 +43,37 @@ class Engine(Accumulator[R]):
 
         Truth comes first, as in scikit-learn. `mask` is true for the rows to keep; the others are not validated.
         """
-        if unknown or y_pred is _MISSING:
+        if unknown:
             raise self._misuse(unknown)
         if TRACER in modules and tracing():
             call_untraced(Engine.update, self, y_true, y_pred, sample_weight=sample_weight, mask=mask)
             return
         truth = y_true if type(y_true) is ndarray else VIEWS[type(y_true)](y_true)
         pred = y_pred if type(y_pred) is ndarray else VIEWS[type(y_pred)](y_pred)
-        weight = sample_weight if sample_weight is None else VIEWS[type(sample_weight)](sample_weight)
+        weight, inbox = sample_weight, self._inbox
+        if weight is not None and type(weight) is not ndarray:
+            weight = VIEWS[type(weight)](weight)
 
         # 1. Small plain batches wait in the inbox. One that is like the last costs just these lines.
-        inbox = self._inbox
-        if (
-            inbox is not None
-            and mask is None
-            and (truth.dtype, pred.dtype, truth.strides, pred.strides) == inbox.layout
-        ):
-            alike = inbox.weight_layout == (None if weight is None else (weight.dtype, weight.strides))
+        if inbox is not None and mask is None:
+            dtypes = truth.dtype is inbox.truth_dtype and pred.dtype is inbox.pred_dtype
+            alike = dtypes and truth.strides == inbox.truth_strides and pred.strides == inbox.pred_strides
+            if weight is None:
+                alike = alike and inbox.weight_dtype is None
+            else:
+                alike = alike and weight.dtype is inbox.weight_dtype and weight.strides == inbox.weight_strides
             if alike and inbox.append(truth, pred, weight, inbox.buffer) > 0:
                 return
-        # 2. Other plain batches go straight to the statistics.
-        arrays = self.plan.simplified(truth, pred, weight, mask, LARGEST_MATRIX)
-        if arrays and (self.gather(*arrays, NO_TAGS) or self._add_plain(*arrays)):
-            return
+        if arrays := self.plan.simplified(truth, pred, weight, mask, LARGEST_MATRIX):
+            first, second, weight = arrays
+            if (second.ndim > 1 or len(first) <= LARGEST_BATCH) and self.gather(first, second, weight, NO_TAGS):
+                return
+            # 2. Other plain batches go straight to the statistics.
+            if second.ndim == 1 and self._add_plain(first, second, weight):
+                return
         # 3. All else goes through the readers.
+        if y_true is _MISSING or y_pred is _MISSING:
+            raise self._misuse(unknown)
         converted = pred.size > LARGEST_BATCH and pred.dtype in DTYPES
         self._take(self.plan.read_fully(y_true, pred if converted else y_pred, sample_weight, mask, NO_TAGS))
 
@@ -92,9 +99,14 @@ class Engine(Accumulator[R]):
     def evaluate_slots(self, state: Tally) -> Any: ...
 
     def _add_plain(self, truth: Array, pred: Array, weight: Array | None) -> bool:
+        if self._owner is not None:
+            return False
         with self._lock:
+            state: Tally = self._state if self._inbox is None else self._current()
             return (
-                pred.ndim == 1 and self._owner is None and self._commit(self._current().add_plain, truth, pred, weight)
+                state.add_plain(truth, pred, weight)
+                if state.can_undo
+                else self._commit(state.add_plain, truth, pred, weight)
             )
 
     def _misuse(self, keywords: Mapping[str, Any]) -> Exception:

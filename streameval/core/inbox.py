@@ -31,24 +31,29 @@ def _kind(truth: Array, pred: Array, weight: Array | None) -> tuple[Any, ...]:
 class Inbox:
     """Takes a plan's simplified batches of one kind. It is used under the accumulator's lock.
 
-    But a batch whose dtypes and strides are `layout`, with weights of `weight_layout`, may go to
-    `append(truth, pred, weight, buffer)` with no lock: one kernel call that keeps the GIL. It gives 1 if the rows were
-    plain and there was room, and otherwise does nothing.
+    But a batch with these dtypes and strides may go to `append(truth, pred, weight, buffer)` with no lock: one kernel
+    call that keeps the GIL. It gives 1 if the rows were plain and there was room, and otherwise does nothing.
     """
 
-    def __init__(self, truth: Array, pred: Array, weight: Array | None, plan: Plan, before: "Inbox | None") -> None:
+    def __init__(
+        self, truth: Array, pred: Array, weight: Array | None, plan: Plan, before: "Inbox | None", fully: bool
+    ) -> None:
+        """With `fully`, the rows go through the readers when they leave, even if they are plain vectors."""
+        self._read = plan.read_fully if fully else plan.read
+        self._as_they_are, self._first_batch, self._lone_batches = not fully and pred.ndim == 1, len(truth), 0
         self._plan, self._kind, self._shapes = plan, _kind(truth, pred, weight), (truth.shape[1:], pred.shape[1:])
         widths = [math.prod(shape) for shape in self._shapes]
-        strides = [(width * a.itemsize, a.itemsize)[: a.ndim] for a, width in zip((truth, pred), widths, strict=True)]
-        self.layout = (truth.dtype, pred.dtype, *strides) if _HAS_GIL else None
-        self.weight_layout = None if weight is None else (weight.dtype, (weight.itemsize,))
+        self.truth_dtype, self.pred_dtype = truth.dtype if _HAS_GIL else None, pred.dtype
+        self.truth_strides = (widths[0] * truth.itemsize, truth.itemsize)[: truth.ndim]
+        self.pred_strides = (widths[1] * pred.itemsize, pred.itemsize)[: pred.ndim]
+        self.weight_dtype, self.weight_strides = (None, None) if weight is None else (weight.dtype, (weight.itemsize,))
 
         most = min(_LAST_SIZE, _LAST_VALUES // widths[1])
         size = min(max(_FIRST_SIZE if before is None else 4 * int(before.buffer[_SIZE]), 4 * len(truth)), most)
         self.full_grown = size == most
         form: Any = plan.matrices if pred.ndim > 1 else plan.vectors
         self.buffer: FloatArray = np.empty(_ROWS + size * (sum(widths) + (weight is not None)))
-        self.buffer[:_ROWS] = *form.rule(), 0, size, size, *widths
+        self.buffer[:_ROWS] = *form.rule, 0, size, size, *widths
         _append[self._kind](truth[:0], pred[:0], weight, self.buffer)  # compiles it
         self.append = _append[self._kind]
         self._tagged: list[tuple[float, Mapping[str, Any]]] = []  # each batch's first row, and its tags
@@ -69,6 +74,11 @@ class Inbox:
             self._tagged.pop()
         return False
 
+    @property
+    def unneeded(self) -> bool:
+        """Whether it has been emptied after each batch for some time, and those could go in directly."""
+        return self._lone_batches > 2 and self._as_they_are
+
     def has_rows(self) -> bool:
         return bool(self.buffer[_HELD])
 
@@ -80,13 +90,14 @@ class Inbox:
         if not held:
             return []
         truth, pred = buffer[_ROWS:][: held * truth_width], buffer[_ROWS + size * truth_width :]
-        weight = None if self.weight_layout is None else pred[size * pred_width :][:held]
+        weight = None if self.weight_dtype is None else pred[size * pred_width :][:held]
         pred = pred[: held * pred_width]
-        if self._kind[1] != np.int64:  # a threshold is compared in the scores' own dtype
-            pred = pred.astype(self._kind[1], copy=False)
-        if self._shapes[1]:
+        if self.pred_dtype != np.int64:  # a threshold is compared in the scores' own dtype
+            pred = pred.astype(self.pred_dtype, copy=False)
+        self._lone_batches = self._lone_batches + 1 if held <= self._first_batch else 0
+        if not self._as_they_are:
             truth, pred = truth.reshape(held, *self._shapes[0]), pred.reshape(held, *self._shapes[1])
-            return self._plan.read(truth, pred, weight, None, {k: self._field(v) for k, v in self._tags(held).items()})
+            return self._read(truth, pred, weight, None, {k: self._field(v) for k, v in self._tags(held).items()})
         return [Rows(truth, pred, weight, self._tags(held), list(self.groups))] * len(self._plan.readers)
 
     def open(self) -> None:
@@ -98,9 +109,9 @@ class Inbox:
         if not self._tagged:
             return {}
         starts, tags = zip(*self._tagged, strict=True)
-        lengths = np.diff(np.array((*starts, held), np.int64))
+        lengths = np.diff(np.array((*starts, held), np.int64)).astype(np.intp)
         values = {name: [self.groups[t[name]] if name == "group" else t[name] for t in tags] for name in tags[0]}
-        return {name: np.repeat(column, lengths) for name, column in values.items()}
+        return {name: np.array(column).repeat(lengths) for name, column in values.items()}
 
     def _field(self, values: Array) -> Field:
         return Field(Column("", values), values, ANY, "", keys=list(self.groups))

@@ -43,7 +43,7 @@ class Plan:
         #: The batches that every reader has declared plain.
         self.vectors: Plain | None = plain.get(False)
         self.matrices: Plain | None = plain.get(True)
-        self._rule = None if self.vectors is None else self.vectors.rule()
+        self._rule = None if self.vectors is None else self.vectors.rule
 
     @once
     def first_checks(self) -> bool:

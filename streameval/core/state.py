@@ -9,9 +9,9 @@ import numpy as np
 
 from streameval.aliases import Array, IntArray
 from streameval.core.plan import Batch, Plan
-from streameval.jit import Kernel
+from streameval.jit import Kernel, prefetch
 from streameval.locks import once
-from streameval.statistics.base import Slots, Spec, Statistic, with_room
+from streameval.statistics.base import Slots, Spec, Statistic, Table, with_room
 from streameval.storage.checks import Tree, require, saved_array, saved_list
 
 S = TypeVar("S", bound=Statistic)
@@ -126,18 +126,33 @@ class Tally(Slotted):
                 else:
                     _count[()](where, reader, self._counts)
 
+    @once
+    def can_undo(self) -> bool:
+        """Whether its arrays are so small that a copy to go back to costs less than holding Ctrl-C back."""
+        return all(isinstance(statistic, Table) and statistic.state.nbytes <= 4096 for statistic in self.statistics)
+
     def add_plain(self, truth: Array, pred: Array, weight: Array | None) -> bool:
         """Add the plan's simplified vectors to a state of one slot if their values are plain, and say whether."""
-        statistics = self.statistics
-        if self.plan.first_checks and statistics[0].add_checked(truth, pred, weight):
-            statistics = statistics[1:]
-        elif not self.plan.holds(truth, pred, weight):
-            return False
-        for statistic in statistics:
-            weight = None if weight is None else weight.astype(np.float64, copy=False)
-            statistic.add(truth, pred, weight, 0)
-        self._plain_rows += len(truth)
-        return True
+        statistics = todo = self.statistics
+        rows, before = (
+            self._plain_rows,
+            [statistic.state.tobytes() for statistic in statistics] if self.can_undo else [],
+        )
+        try:
+            if self.plan.first_checks and statistics[0].add_checked(truth, pred, weight):
+                todo = statistics[1:]
+            elif not self.plan.holds(truth, pred, weight):
+                return False
+            for statistic in todo:
+                weight = None if weight is None else weight.astype(np.float64, copy=False)
+                statistic.add(truth, pred, weight, 0)
+            self._plain_rows += len(truth)
+            return True
+        except BaseException:
+            for statistic, saved in zip(statistics, before, strict=False):
+                statistic.state.flat = np.frombuffer(saved)
+            self._plain_rows = rows
+            raise
 
     def merge_slots(self, other: Self, source: IntArray, target: IntArray) -> None:
         for mine, theirs in zip(self.statistics, other.statistics, strict=True):
@@ -179,6 +194,7 @@ class Tally(Slotted):
 @Kernel
 def _count(slots: IntArray, reader: int, counts: IntArray) -> None:
     for i in range(len(slots)):
+        prefetch(counts, slots[np.uint64(min(i + 32, len(slots) - 1))])
         counts[np.uint64(slots[i]), reader] += 1
 
 

@@ -45,7 +45,7 @@ class Recipe:
         task: dict[str, Any] = {"from_logits": self.from_logits} | ({"classes": self.padded} if multiclass else {})
         members: list[Any] = []
         if multiclass or self.grade != "scores" or self.threshold_given:
-            predictions = "scores" if self.cuts_raw_scores else "auto"
+            predictions: Any = "scores" if self.cuts_raw_scores else "auto"
             members += [metric(threshold=self.threshold, predictions=predictions, **task) for metric in _DECIDED]
         if self.grade != "labels":
             bins = self.max_bins

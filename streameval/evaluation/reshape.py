@@ -37,7 +37,7 @@ def _carried(state: Tally, old: MetricSet, new: MetricSet, places: Sequence[int]
             after.merge(before, slots, slots)
             continue
         # Predicted labels have only tables of sums.
-        axes = [places, places if isinstance(after, MatrixConfusion) else range(before.shape[1])]
+        axes: Any = [places, places if isinstance(after, MatrixConfusion) else range(before.shape[1])]
         known = before.state.reshape(state.size, 2, *before.shape)[..., : len(axes[0]), : len(axes[1])]
-        after.state.reshape(state.size, 2, *after.shape)[np.ix_(slots, range(2), *axes)] = known
+        after.state.reshape(state.size, 2, *after.shape)[np.ix_(slots, np.arange(2), *axes)] = known
     return tally

@@ -82,8 +82,10 @@ class Binary(Reader):
             return self._two_scores(labels, pred)
 
         def settle(kept: Array | None) -> None:
-            advice = ", or give num_labels="
-            refuse_one_hot(labels.values.reshape(shape), pred.values, kept, {1, len(shape) - 1}, advice)
+            if len(shape) > 1:
+                refuse_one_hot(
+                    labels.values.reshape(shape), pred.values, kept, {1, len(shape) - 1}, ", or give num_labels="
+                )
             layout.fields.insert(1, self._prediction(pred, self._holds_labels(pred, kept)))
 
         layout = Layout(shape, [labels], either(self.task.ignored(truth), hidden_rows(truth, pred)), settle=settle)

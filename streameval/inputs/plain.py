@@ -14,6 +14,7 @@ from streameval.errors import InputError
 from streameval.inputs.containers import library_of, to_column
 from streameval.inputs.domains import NOT_NEGATIVE, Domain, all_inside
 from streameval.jit import DTYPES, Kernel, helper
+from streameval.locks import once
 
 NOT_PLAIN = np.empty((0, 0, 0), dtype=object)
 
@@ -54,6 +55,7 @@ class Plain:
         shapes = pred.shape[1:] == (self.width,) and truth.shape == pred.shape[: 1 + self.wide_truth]
         return shapes and pred.dtype.kind == "f" and pred.dtype in DTYPES
 
+    @once
     def rule(self) -> FloatArray:
         ends = [(domain.low, domain.high, domain.whole) for domain in (self.truth, self.pred)]
         return np.array([*ends[0], *ends[1], self.adds_up, self.logits], np.float64)
@@ -62,7 +64,7 @@ class Plain:
 @helper
 def is_plain(truth: Array, pred: Array, weight: Any, rule: FloatArray) -> bool:
     """Whether contiguous arrays with the same number of rows keep to a `Plain.rule`."""
-    y, p, width = truth.reshape(truth.size), pred.reshape(pred.size), pred.size // max(len(pred), 1)
+    y, p, width = truth.reshape(truth.size), pred.reshape(pred.size), pred.shape[-1]
     if not all_inside(y, rule[_TRUTH], rule[_TRUTH + 1], rule[_TRUTH + 2] > 0):
         return False
     if not all_inside(p, rule[_PRED], rule[_PRED + 1], rule[_PRED + 2] > 0):

@@ -153,24 +153,27 @@ class Reader(ABC):
 
     def read(self, y_true: Data, y_pred: Data, weight: Data, mask: Data, tags: Mapping[str, Field]) -> Rows:
         layout = self.lay_out(y_true, y_pred)
-        extras = [_for_every_row(tag, layout.shape) for tag in tags.values()]
+        extras = [_for_every_row(tag, layout.shape) for tag in tags.values()] if tags else []
         if weight is not None:
             column = to_column(weight, "sample_weight")
             values = column.numbers().astype(np.float64, copy=False)
             extras.append(Field(column, values, NOT_NEGATIVE, "Weights must be finite and not negative"))
-        aligned, kept = [_aligned(extra, layout.shape) for extra in extras], _counted(layout, extras, mask)
+        aligned, kept = extras and [_aligned(extra, layout.shape) for extra in extras], _counted(layout, extras, mask)
         if layout.settle is not None:
             layout.settle(kept)
         fields = layout.fields + aligned
-        arrays, omitted = [_taken(field.values, kept) for field in fields], 0
-        if not all(field.domain.holds(array) for field, array in zip(fields, arrays, strict=True)):
-            kept, omitted = self._omit_or_refuse(fields, arrays, kept, layout.shape)
+        arrays, omitted = [field.values if kept is None else field.values.take(kept, axis=0) for field in fields], 0
+        for i, field in enumerate(fields):
+            if not field.domain.holds(arrays[i]):
+                kept, omitted = self._omit_or_refuse(fields, arrays, kept, layout.shape)
+                break
         for i, field in enumerate(fields):
             if omitted or field.result is not None:
-                arrays[i] = _taken(field.values if field.result is None else field.result, kept)
+                values = field.values if field.result is None else field.result
+                arrays[i] = values if kept is None else values.take(kept, axis=0)
         own = len(layout.fields)
         weights, keys = None if weight is None else arrays[-1], tags["group"].keys if "group" in tags else None
-        tagged = dict(zip(tags, arrays[own:], strict=False))
+        tagged = dict(zip(tags, arrays[own:], strict=False)) if tags else {}
         return Rows(*self.finish(*arrays[:own]), weights, tagged, keys, omitted, layout.kind)
 
     def _omit_or_refuse(
@@ -187,10 +190,6 @@ class Reader(ABC):
         first = int(np.argmax(bad))
         field = next(field for field, array in pairs if field.domain.outside(array[first : first + 1]).any())
         raise InputError(_complaint(field, first if kept is None else int(kept[first]), shape))
-
-
-def _taken(values: Array, kept: Array | None) -> Array:
-    return values if kept is None else values.take(kept, axis=0)
 
 
 def _counted(layout: Layout, extras: list[Field], mask: Data) -> Array | None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streameval.aliases import Array
+from streameval.jit import Kernel, prefetch
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,26 @@ class Texts:
         return len(self), *(array.__array_interface__["data"] for array in (self.offsets, self.data))
 
     def strings(self, positions: Array) -> list[str]:
-        ends = zip(self.offsets[positions].tolist(), self.offsets[positions + 1].tolist(), strict=True)
-        if 4 * len(positions) >= len(self) and len(self.data) <= 2 * (self.offsets[-1] - self.offsets[0]):
-            text = self.data.tobytes().decode("latin-1")
-            if text.isascii():  # slices of one string are made three times as fast
-                return [text[start:stop] for start, stop in ends]
+        starts, stops = self.offsets[positions].astype(np.int64), self.offsets[positions + 1].astype(np.int64)
+        if len(positions) > 50:  # one text is split several times as fast as many are decoded
+            joined = np.zeros(int((stops - starts).sum()) + len(starts), np.uint8)
+            _join[()](self.data, starts, stops, joined)
+            if len(strings := str(joined[:-1].data, "utf-8", "surrogatepass").split("\0")) == len(positions):
+                return strings
         data = self.data.data
-        return [str(data[start:stop], "utf-8", "surrogatepass") for start, stop in ends]
+        return [
+            str(data[start:stop], "utf-8", "surrogatepass")
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+        ]
+
+
+@Kernel
+def _join(data: Array, starts: Array, stops: Array, joined: Array) -> None:
+    """Leaves a 0 after each string."""
+    end = 0
+    for i in range(len(starts)):
+        prefetch(data, starts[min(i + 16, len(starts) - 1)])
+        for k in range(starts[i], stops[i]):
+            joined[np.uint64(end)] = data[np.uint64(k)]
+            end += 1
+        end += 1

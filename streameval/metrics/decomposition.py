@@ -54,7 +54,7 @@ class BiasVariance(Metric[BiasVarianceResult]):
     def __init__(self, *, nan_policy: NanPolicy = "raise") -> None:
         self.uses(Spec(Ensemble(omit=omits(nan_policy), derive=_terms), Moments, (the_prediction, 5)))
 
-    def update(
+    def update(  # type: ignore[override]
         self, y_true: Data, y_pred: Data, y_clean: Data = None, *, sample_weight: Data = None, mask: Data = None
     ) -> None:
         """Add test points. Give every batch the same models, and `y_clean` in all batches or in none."""

@@ -1,6 +1,6 @@
 """The base of the metrics that read the score histogram."""
 
-from typing import TypeVar, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -66,15 +66,20 @@ class HistogramMetric(Classification[R]):
 
     def _report(self, negative: FloatArray, positive: FloatArray, averaged: bool = False) -> None:
         """Warn of the (slots, classes) whose result is undefined, and so NaN or left out of an average."""
-        defined, (noun, labels), several = self._defined(negative, positive), self.result_axis, positive.shape[1] > 1
+        defined = self._defined(negative, positive)
+        (noun, labels), several = self.result_axis, positive.shape[1] > 1
+        lacking: Any
         lacking, left_out = ~defined, averaged & defined.any(axis=1, keepdims=True)
         if several and self.task.kind == "multiclass" and self.task.ignored_class is not None:
             lacking[:, self.task.ignored_class] = False
-        self.undefined(empty := ~(negative + positive).any(axis=1))
+        self.undefined(empty := (negative + positive).sum(axis=1) == 0)
         for reason, where in ("y_true has no positive", positive == 0), ("y_true has no negative", positive > 0):
             for part, leaves in (~left_out, False), (left_out, True):
                 if (found := lacking & where & part & ~empty[:, None]).any():
-                    which = f" for {noun} {listed([labels[i] for i in np.flatnonzero(found.any(axis=0))])}" * several
+                    which = (
+                        f" for {noun} {listed([labels[i] for i in np.flatnonzero(found.any(axis=0)).tolist()])}"
+                        * several
+                    )
                     if leaves:
                         message = f"{type(self).__name__}'s average leaves out what is undefined: {reason}{which}."
                         warn(message, found.any(axis=1))

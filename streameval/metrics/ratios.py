@@ -87,15 +87,14 @@ class CountsMetric(NumberOrArray[A], Classification[Any], Estimate[Any]):
         return (counts.pooled(counted), None) if self.average == "micro" else (counts, counted)
 
     def _values(self, counts: Counts, counted: BoolArray | None) -> FloatArray:
-        values = np.zeros(counts.tp.shape)
         with np.errstate(all="ignore"):
             if self._by_element:
-                values.reshape(-1)[:] = self.formula(counts.flat())
-            else:
-                for slot in range(len(values)):
-                    classes = slice(None) if counted is None else counted[slot]
-                    values[slot, classes] = self.formula(counts[slot, classes]) if values[slot, classes].size else 0
-        return values
+                return np.array(self.formula(counts.flat()), np.float64).reshape(counts.tp.shape)
+            values = np.zeros(counts.tp.shape)
+            for slot in range(len(values)):
+                classes = slice(None) if counted is None else counted[slot]
+                values[slot, classes] = self.formula(counts[slot, classes]) if values[slot, classes].size else 0
+            return values
 
     def read_out(self, *statistics: Any) -> Any:
         everything, empty = statistics[0].counts()
@@ -121,7 +120,7 @@ class CountsMetric(NumberOrArray[A], Classification[Any], Estimate[Any]):
             values[unknown] = self.zero_division
         elif unknown.any():
             noun, labels = self.result_axis
-            lacking = [labels[i] for i in np.flatnonzero(unknown.any(axis=0))]
+            lacking = [labels[i] for i in np.flatnonzero(unknown.any(axis=0)).tolist()]
             reason = self._why_undefined + (f" for {noun} {listed(lacking)}" if self.average is None else "")
             values[unknown] = self.undefined(unknown.any(axis=1), f"{reason}. zero_division= sets a value to use")
 

@@ -113,7 +113,7 @@ class Regression(NumberOrArray[M]):
 
     def _combine(self, values: FloatArray) -> FloatArray:
         if not isinstance(self.multioutput, str):
-            return np.average(values[:, self.multioutput > 0], 1, self.multioutput[self.multioutput > 0])  # type: ignore[no-any-return]
+            return np.average(values[:, self.multioutput > 0], 1, self.multioutput[self.multioutput > 0])
         if self.multioutput == "raw_values":
             return values
         return values[:, 0] if self._outputs == 1 else values.mean(axis=1)

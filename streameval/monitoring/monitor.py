@@ -278,7 +278,15 @@ class Monitor:
             moved = [drift.compare(self._reference, scores) for scores in state[SCORES.specs[0]].cumulative()]
         counts = state.counts()[:, -len(COUNTS) :].tolist()
         reports = {
-            key: Report(start, end, result, *counts[slot], moved[slot], counters, Slot(settings.metrics, metrics, slot))
+            key: Report(
+                start,
+                end,
+                result,
+                **dict(zip(COUNTS, counts[slot], strict=True)),
+                drift=moved[slot],
+                counters=counters,
+                slot=Slot(settings.metrics, metrics, slot),
+            )
             for slot, (key, result) in enumerate(zip(keys, by_slot(results), strict=True))
         }
         overall = reports.pop(None)

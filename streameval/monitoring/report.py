@@ -41,12 +41,12 @@ class Report(Printable):
     unlabelled: int
     drift: DriftResult | None
     counters: dict[str, int]
-    _slot: Slot
+    slot: Slot
     group_reports: dict[Any, "Report"] = field(default_factory=dict)
 
     @once
     def accumulator(self) -> Any:
-        template, state, slot = self._slot
+        template, state, slot = self.slot
         return template.with_state(state.total(np.array([slot])))
 
     @property
@@ -83,7 +83,7 @@ class Report(Printable):
         """The metrics with their support, coverage and drift, as flat names and floats."""
         numbers = {"predictions": float(self.predictions), "labelled": float(self.labelled), "coverage": self.coverage}
         drift = {} if self.drift is None else {"psi": self.drift.psi, "drift_ks": self.drift.ks}
-        values = tidy.flat(self._slot.template.records_of(self.metrics), "")
+        values = tidy.flat(self.slot.template.records_of(self.metrics), "")
         return {prefix + key: value for key, value in (numbers | values | drift).items()}
 
     def tables(self) -> Iterator[Table]:

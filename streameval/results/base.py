@@ -81,9 +81,10 @@ class Results(Printable, dict[Any, V]):
             self.heading = heading
 
     def tables(self) -> Iterator[Table]:
-        if self and all(isinstance(value, Results) and value._is_flat() for value in self.values()):
-            keys = list(dict.fromkeys(key for value in self.values() for key in value))
-            rows = [[name, *(value.get(key, "") for key in keys)] for name, value in self.items()]
+        nested = {name: value for name, value in self.items() if isinstance(value, Results) and value._is_flat()}
+        if self and len(nested) == len(self):
+            keys = list(dict.fromkeys(key for value in nested.values() for key in value))
+            rows = [[name, *(value.get(key, "") for key in keys)] for name, value in nested.items()]
             yield Table([self.heading, *keys], rows)
             return
         plain = [item for item in self.items() if not isinstance(item[1], Printable)]

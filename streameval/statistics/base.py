@@ -91,10 +91,11 @@ class Table(Statistic):
 
 
 def with_room(array: Array, used: int, wanted: int, fill: float = 0) -> Array:
-    """The array, or a longer one with its `used` entries. It doubles while small, and then grows by a quarter."""
+    """The array, or a longer one with its `used` entries. It grows fourfold while small, and at last by a quarter."""
     if wanted <= len(array):
         return array
-    length = wanted if not used else 1 << (wanted - 1).bit_length() if wanted <= 1 << 20 else wanted + wanted // 4
+    bits = (wanted - 1).bit_length()
+    length = wanted if not used else 1 << bits + (bits % 2) * (array[0].nbytes <= 64) if bits <= 20 else wanted * 5 // 4
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[:used] = array[:used]
     if fill:

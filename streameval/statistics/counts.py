@@ -10,7 +10,7 @@ from streameval.aliases import Array, BoolArray, FloatArray
 from streameval.inputs.binary import IGNORED
 from streameval.inputs.domains import ZERO_OR_ONE, Domain, inside
 from streameval.inputs.thresholds import cut
-from streameval.jit import Kernel, helper, reordered
+from streameval.jit import Kernel, helper, prefetch, reordered
 from streameval.numerics import COLUMN, copy_column, weight_at
 from streameval.statistics.base import Slots, for_kernel, slot_at
 from streameval.statistics.sums import Sums, add_at, count_at
@@ -31,7 +31,7 @@ class Counts:
         return Counts(self.tp[classes], self.fp[classes], self.fn[classes], self.tn[classes])
 
     def flat(self) -> "Counts":
-        return Counts(self.tp.reshape(-1), self.fp.reshape(-1), self.fn.reshape(-1), self.tn.reshape(-1))
+        return Counts(self.tp.ravel(), self.fp.ravel(), self.fn.ravel(), self.tn.ravel())
 
     def pooled(self, classes: Any = True) -> "Counts":
         """All classes, or those where `classes` is true, added up as one."""
@@ -167,6 +167,7 @@ def _add_binary(
 @Kernel
 def _scatter_binary(truth: Array, pred: Array, weight: Any, limit: float, state: FloatArray, slots: Array) -> None:
     for i in range(len(truth)):
+        prefetch(state, slots[np.uint64(min(i + 32, len(slots) - 1))])
         count_at(state, slot_at(slots, i), 2 * np.int64(truth[i] == 1) + (np.float64(pred[i]) > limit), weight, i)
 
 

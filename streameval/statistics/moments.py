@@ -8,7 +8,7 @@ import numpy as np
 
 from streameval.aliases import Array, BoolArray, FloatArray, IntArray
 from streameval.inputs.domains import all_inside
-from streameval.jit import Kernel, helper, reordered
+from streameval.jit import Kernel, helper, prefetch, reordered
 from streameval.numerics import add_to, by_output, distance, weight_at
 from streameval.statistics.base import Slots, Table, slot_at
 from streameval.statistics.quantities import Function, Quantity
@@ -114,6 +114,20 @@ def _joined(a: Sums, b: Sums) -> Sums:
 
 
 @helper
+def _with_row(a: Sums, value: float, w: float) -> Sums:
+    """`_joined` for one row, without its branches, which cannot be predicted where many slots are new."""
+    before, (mass, mass_low) = a.mass + a.mass_low, add_to(a.mass, a.mass_low, w)
+    total, total_low = add_to(a.total, a.total_low, w * value)
+    gap, heavier = (value - a.centre) - a.centre_low, w > before
+    step = gap * (min(w, before) / (mass + mass_low))
+    centre, centre_low = add_to(
+        value if heavier else a.centre, 0.0 if heavier else a.centre_low, -step if heavier else step
+    )
+    spread, spread_low = add_to(a.spread, a.spread_low, gap * step * max(w, before))
+    return Sums(mass, mass_low, total, total_low, centre, centre_low, spread, spread_low)
+
+
+@helper
 def _load(state: FloatArray, slot: Any, output: int) -> Sums:
     row = state[slot, output]
     return Sums(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
@@ -205,19 +219,22 @@ def _valid(truth: Array, pred: Array, weight: Any, start: int, lowest: float) ->
 
 
 @Kernel
-def _add_each(values: FloatArray, weight: Any, slots: IntArray, state: FloatArray) -> float:
-    """For rows that are few beside the slots. Slots are fetched ahead in a loop of their own, where waits overlap."""
-    outputs, fetched = state.shape[1], 0.0
-    for start in range(0, len(slots), 128):
-        for i in range(start, min(start + 128, len(slots))):
-            fetched += state[slot_at(slots, i), 0, 0] + state[slot_at(slots, i), 0, 7]
-        for i in range(start, min(start + 128, len(slots))):
-            slot, w = slot_at(slots, i), weight_at(weight, i)
-            for output in range(outputs):
-                value = values[np.uint64(i * outputs + output)]
-                row = Sums(w, 0.0, w * value, 0.0, value, 0.0, value - value, 0.0)
-                _store(state, slot, output, _joined(_load(state, slot, output), row))
-    return fetched  # so that the fetching is not optimised away
+def _add_each(values: FloatArray, weight: Any, slots: IntArray, state: FloatArray) -> None:
+    """For rows that are few beside the slots."""
+    outputs, flat = state.shape[1], state.reshape(state.size)
+    for i in range(len(slots)):
+        ahead = slots[np.uint64(min(i + 16, len(slots) - 1))] * outputs * 8
+        prefetch(flat, ahead)
+        prefetch(flat, ahead + 7)  # a slot may lie across two cache lines
+        slot, w = slot_at(slots, i), weight_at(weight, i)
+        for output in range(outputs):
+            if w > 0.0:
+                _store(
+                    state,
+                    slot,
+                    output,
+                    _with_row(_load(state, slot, output), values[np.uint64(i * outputs + output)], w),
+                )
 
 
 @Kernel

@@ -168,7 +168,7 @@ def _spread(cells: FloatArray, open_cells: FloatArray, out: FloatArray) -> int:
 @helper
 def _unit(weight: float) -> Any:
     """The power of two that brings a weight near 1."""
-    exponent = min(max(np.float64(weight).view(np.int64) >> 52, 1), 2045)
+    exponent: Any = min(max(np.float64(weight).view(np.int64) >> 52, 1), 2045)
     return np.int64((2046 - exponent) << 52).view(np.float64)
 
 
