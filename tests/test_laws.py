@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 
 import streameval as se
+from streameval.core.metric import Metric
+from streameval.inputs.regression import Targets
+from streameval.statistics.base import Spec, Table
 from streameval.testing import check_metric
+from streameval.testing.compare import leaves
 from tests.support.catalogue import forms
 
 FORMS = dict(forms())
@@ -22,9 +26,71 @@ def test_an_empty_accumulator_reports_nothing_made_up(name):
         assert accumulator.compute() == {}
     else:
         with pytest.warns(se.UndefinedMetricWarning, match="no rows"):
-            values = accumulator.to_dict()
-        assert np.isnan(list(values.values())).all()
+            found = dict(leaves(accumulator.compute()))
+        numbers = [
+            value for path, value in found.items() if isinstance(value, float | np.ndarray) and "support" not in path
+        ]
+        assert numbers
+        if isinstance(accumulator, se.CalibrationCurve):
+            assert [len(values) for values in numbers] == [0, 0, 0]
+        else:
+            assert all(np.size(values) and np.isnan(values).all() for values in numbers)
     assert repr(accumulator).endswith("count=0)")
+
+
+@pytest.mark.parametrize(
+    "metric", [se.binary_metrics(), se.AUROC(num_classes=2, from_logits=True), se.Window(se.KS(), "1h", "1h")]
+)
+def test_the_laws_hold_past_pooling(metric):
+    check_metric(metric, rows=80_000)
+
+
+class Doubled(Targets):
+    def finish(self, *values):
+        return values[0], 2 * values[1]
+
+
+class Totals(Table):
+    def add(self, truth, pred, weight, slots):
+        np.add.at(self.state, np.broadcast_to(slots, len(pred)), pred * (1 if weight is None else weight))
+
+    def merge(self, other, source, target):
+        np.add.at(self.state, target, other.state[source])
+
+    def scale(self, factor):
+        self.state *= factor
+
+
+class Total(Metric):
+    """A metric with a reader and a statistic of its own."""
+
+    def __init__(self):
+        self.uses(Spec(Doubled(omit=False), Totals))
+
+    def read_out(self, totals):
+        return totals.state.copy()
+
+
+def test_a_new_reader_and_statistic_need_nothing_else():
+    total = Total()
+    for _ in range(3):
+        total.update([0.0], [2.0])
+    assert (total.compute(), total.step([0.0], [2.0])) == (12, 4)
+    for metric in (total, se.Window(se.Grouped(total), "1h"), se.Decayed(total, "1h"), se.LastN(total, 50)):
+        check_metric(metric)
+
+
+def test_a_reader_whose_plain_batches_are_not_read_as_they_are_is_caught():
+    class Careless(Doubled):
+        def plain(self):
+            return super().plain()
+
+    class Careless2(Total):
+        def __init__(self):
+            self.uses(Spec(Careless(omit=False), Totals))
+
+    with pytest.raises(AssertionError, match="One way in"):
+        check_metric(Careless2())
 
 
 class Markedness(se.CountsMetric):

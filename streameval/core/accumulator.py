@@ -28,16 +28,16 @@ A = TypeVar("A", bound="Accumulator[Any]")
 
 
 class _Constructed(ABCMeta):
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls: type[T], *args: Any, **kwargs: Any) -> T:
         try:
-            instance = super().__call__(*args, **kwargs)
+            instance: Any = type.__call__(cls, *args, **kwargs)
         except TypeError as error:
             if (better := explained(error, cls.__name__, kwargs, _options.defaults(cls))) is error:
                 raise
             raise better from None
         instance._start(instance.new_state())
         instance.given_options = _options.record(instance, args, kwargs)
-        return instance
+        return instance  # type: ignore[no-any-return]
 
     @property
     def __signature__(cls) -> inspect.Signature:
@@ -285,7 +285,7 @@ class Accumulator(Generic[R], metaclass=_Constructed):
         return owner._state
 
     def _own_part(self, state: Any) -> Any:
-        return state
+        return state if self._owner is None else state.part(self.plan)
 
     def _replace_inbox(self, new: Inbox | None) -> None:
         if self._inbox is not None and (batch := self._inbox.close()):

@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from sys import maxsize
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypeAlias, overload
 
 import numpy as np
 
@@ -64,18 +64,17 @@ class Metric(Engine[R]):
         keys = dict.fromkeys(key for row in rows for key in row)
         return ((key, np.array([row.get(key, np.nan) for row in rows])) for key in keys)
 
-    def _own_part(self, state: Any) -> Any:
-        return state if self._owner is None else state.part(self.plan)
-
 
 class OneArray(Metric[R]):
     """A metric of one array, with no truth beside it."""
 
     paired = False
 
-    def update(self, values: Data, sample_weight: Data = None, *, mask: Data = None) -> None:  # type: ignore[override]
+    def update(  # type: ignore[override]
+        self, values: Data, sample_weight: Data = None, *, mask: Data = None, **unknown: Never
+    ) -> None:
         """Add values of any shape, element by element."""
-        super().update(values, values, sample_weight=sample_weight, mask=mask)
+        super().update(values, values, sample_weight=sample_weight, mask=mask, **unknown)
 
     def read_batch(  # type: ignore[override]
         self,

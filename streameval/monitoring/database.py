@@ -37,7 +37,7 @@ _SCHEMA = (
 )
 
 
-class Link:
+class Database:
     """One connection, opened when it is first needed, for one thread at a time."""
 
     def __init__(self, path: Path | None, fsync: bool = False) -> None:
@@ -45,7 +45,7 @@ class Link:
         self.lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         with _registry_lock:
-            _links.add(self)
+            _databases.add(self)
 
     def connection(self) -> sqlite3.Connection:
         """The lock must be held."""
@@ -179,17 +179,17 @@ def in_bulk(connection: sqlite3.Connection, query: str, columns: Sequence[Sequen
 
 # SQLite's file locks do not survive a fork, and a connection that crosses one can corrupt the file. So all are closed
 # first, and each process opens its own.
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
 _registry_lock = threading.RLock()
-_held: list[Link] = []
+_held: list[Database] = []
 
 
 def _before_fork() -> None:
     _registry_lock.acquire()
-    for link in list(_links):
-        link.lock.acquire()
-        _held.append(link)
-        link.close()
+    for database in list(_databases):
+        database.lock.acquire()
+        _held.append(database)
+        database.close()
 
 
 def _after_fork() -> None:

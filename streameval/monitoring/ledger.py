@@ -10,7 +10,16 @@ import numpy as np
 
 from streameval.aliases import IntArray
 from streameval.errors import InputError
-from streameval.monitoring.database import PANE_SHIFT, Link, count_up, in_bulk, last_place, places_of, scalar, setting
+from streameval.monitoring.database import (
+    PANE_SHIFT,
+    Database,
+    count_up,
+    in_bulk,
+    last_place,
+    places_of,
+    scalar,
+    setting,
+)
 from streameval.monitoring.panes import summarise, waiting_panes
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.summary import Summary
@@ -35,8 +44,8 @@ _NOTE_ARRIVAL = """
 
 
 class Ledger:
-    def __init__(self, link: Link, settings: Settings, max_groups: int) -> None:
-        self._link, self._settings, self._max_groups = link, settings, max_groups
+    def __init__(self, database: Database, settings: Settings, max_groups: int) -> None:
+        self._database, self._settings, self._max_groups = database, settings, max_groups
         self._tidy_until = -math.inf  # the time at which there is next something to settle
         self._listed: set[str | None] = {None}  # groups that this process has listed since then
 
@@ -44,17 +53,17 @@ class Ledger:
         """Write one prediction, if that takes no more than inserting it."""
         if now >= self._tidy_until or group not in self._listed:
             return False
-        link = self._link
-        with link.lock:
+        database = self._database
+        with database.lock:
             try:
-                return link.connection().execute(_INSERT_ONE, (pane, id_, pred, group)).rowcount == 1
+                return database.connection().execute(_INSERT_ONE, (pane, id_, pred, group)).rowcount == 1
             except sqlite3.Error as error:
-                raise link.explain(error) from error
+                raise database.explain(error) from error
 
     def add_predictions(self, now: float, panes: IntArray, kind: int, columns: dict[str, list[Any]]) -> None:
         """`columns` has id and pred, and perhaps grp and weight."""
         self._tidy(now)
-        with self._link.transaction(write=True) as connection:
+        with self._database.transaction(write=True) as connection:
             timely = panes >= max(setting(connection, "first_open"), self._settings.first_open(now))
             if not timely.all():
                 count_up(connection, late_predictions=int((~timely).sum()))
@@ -83,7 +92,7 @@ class Ledger:
 
     def add_labels(self, now: float, ids: list[str], labels: list[Any]) -> None:
         self._tidy(now)
-        with self._link.transaction(write=True) as connection:
+        with self._database.transaction(write=True) as connection:
             first_place = places_of(max(setting(connection, "first_open"), self._settings.first_not_due(now)))[0]
             places = None
             if len(set(ids)) == len(ids):
@@ -157,7 +166,7 @@ class Ledger:
         settings = self._settings
         first_open, first_kept = settings.first_open(now), settings.first_kept(now)
         raise_to = "UPDATE settings SET value = max(value, ?) WHERE name = ?"
-        with self._link.transaction(write=True) as connection:
+        with self._database.transaction(write=True) as connection:
             connection.executemany(raise_to, [(first_open, "first_open"), (first_kept, "first_kept")])
             count_up(
                 connection, orphaned=connection.execute("DELETE FROM early WHERE pane < ?", (first_open,)).rowcount
@@ -166,7 +175,7 @@ class Ledger:
                 connection.execute(f"DELETE FROM {table} WHERE pane < ?", (first_kept,))
             closed = waiting_panes(connection, -(1 << 32), first_open - 1)
         for pane in closed:  # a transaction each, so that other writers get a turn after a long pause
-            with self._link.transaction(write=True) as connection:
+            with self._database.transaction(write=True) as connection:
                 if pane >= first_kept and waiting_panes(connection, pane, pane):
                     summary = summarise(connection, Summary(settings), *places_of(pane), due=True)
                     connection.execute("INSERT INTO settled VALUES (?, ?)", (pane, summary.to_bytes()))

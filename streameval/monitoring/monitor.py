@@ -24,7 +24,7 @@ from streameval.metrics import distribution as drift
 from streameval.monitoring import alerts as alerting
 from streameval.monitoring import values
 from streameval.monitoring.alerts import Alert, AlertEvent
-from streameval.monitoring.database import COUNTERS, Link, scalar, setting
+from streameval.monitoring.database import COUNTERS, Database, scalar, setting
 from streameval.monitoring.gate import Gate
 from streameval.monitoring.ledger import Ledger
 from streameval.monitoring.panes import PaneReader, waiting_panes
@@ -98,8 +98,8 @@ class Monitor:
         self._alerts = self._checked(list(alerts))
 
         self.path = None if path is None or os.fspath(path) == ":memory:" else Path(path).resolve()
-        self._writer = Link(self.path, check.flag("fsync", fsync))
-        self._reader = self._writer if self.path is None else Link(self.path)  # so that a report blocks no logging
+        self._writer = Database(self.path, check.flag("fsync", fsync))
+        self._reader = self._writer if self.path is None else Database(self.path)  # so that a report blocks no logging
         self._ledger, self._panes = Ledger(self._writer, self._settings, limit), PaneReader(self._settings)
         self._reference = self._attach(given)
 
@@ -108,14 +108,14 @@ class Monitor:
         """Open an existing database with the options it was made with. `options` are those it does not store."""
         if not Path(path).is_file():
             raise FileNotFoundError(f"There is no monitor's database at {os.fspath(path)}.")
-        link = Link(Path(path).resolve())
+        database = Database(Path(path).resolve())
         try:
-            if not link.is_set_up():
+            if not database.is_set_up():
                 raise FormatError(f"{os.fspath(path)} is empty, not a monitor's database.")
-            with link.transaction(write=False) as connection:
+            with database.transaction(write=False) as connection:
                 saved = setting(connection, "options")
         finally:
-            link.close()
+            database.close()
         return cls(**saved_options(saved, {}), path=path, **options)
 
     def log_predictions(

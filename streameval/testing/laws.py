@@ -13,17 +13,18 @@ from streameval.errors import InputError, MergeError, quietly
 from streameval.metrics.regression import MAE, MSE
 from streameval.storage.registry import classes_in
 from streameval.testing.compare import assert_same, leaves
-from streameval.testing.samples import Sample, sample_for
+from streameval.testing.samples import ROWS, Sample, sample_for
 
 Generator = np.random.Generator
 
 
-def check_metric(metric: Any, *args: Any, seed: int = 0, **columns: Any) -> None:
+def check_metric(metric: Any, *args: Any, seed: int = 0, rows: int = ROWS, **columns: Any) -> None:
     """Raise `AssertionError`, naming the law, unless an accumulator keeps the whole contract.
 
     The laws are split invariance, agreement of `update`, `step` and groups, identity, commutativity, associativity,
     weights as repeats, masks, no aliasing, no change after a rejected update or merge, and saving. Rows are made up
-    unless you pass the arguments of an `update`, with a dozen rows or more.
+    unless you pass the arguments of an `update`, with a dozen rows or more. Where there are so many `rows` that scores
+    are pooled, merges and weights may move a result as far as pooling does.
 
     >>> import streameval as se
     >>> class CubedError(se.MeanMetric):
@@ -33,7 +34,7 @@ def check_metric(metric: Any, *args: Any, seed: int = 0, **columns: Any) -> None
     """
     template = (metric() if isinstance(metric, type) else metric).empty()
     rng = np.random.default_rng(seed)
-    sample = sample_for(template, args, columns, rng)
+    sample = sample_for(template, args, columns, rng, rows)
     if len(sample) < 12:
         raise InputError(f"check_metric needs at least 12 rows, not {len(sample)}.")
     with quietly():
@@ -51,8 +52,13 @@ def _parts(template: Any, sample: Sample, rng: Generator, count: int) -> list[An
     return [sample[rows].feed(template.empty()) for rows in np.split(np.arange(len(sample)), cuts)]
 
 
-def _agree(actual: Any, expected: Any, law: str) -> None:
-    assert_same(actual.compute(), expected.compute(), law)
+def _pooling(sample: Sample) -> float:
+    """The tolerance between two histograms that were filled in different ways."""
+    return 1e-12 if len(sample) <= 2048 else 1e-4
+
+
+def _agree(actual: Any, expected: Any, law: str, tolerance: float = 1e-12) -> None:
+    assert_same(actual.compute(), expected.compute(), law, tolerance=tolerance)
     assert_same(actual.count, expected.count, f"{law} (count)")
 
 
@@ -66,7 +72,7 @@ def _refused(error: type[Exception], law: str, call: Callable[[], Any]) -> None:
 
 def split_invariance(template: Any, sample: Sample, rng: Generator) -> None:
     whole = sample.feed(template.empty())
-    for batches, reads in ((7, True), (len(sample), False)):
+    for batches, reads in ((7, True), (min(len(sample), 500), False)):
         streamed = sample[:0].feed(template.empty())
         for rows in np.array_split(np.arange(len(sample)), batches):
             sample[rows].feed(streamed)
@@ -110,12 +116,12 @@ def commutativity(template: Any, sample: Sample, rng: Generator) -> None:
 
 def associativity(template: Any, sample: Sample, rng: Generator) -> None:
     a, b, c = _parts(template, sample, rng, 3)
-    _agree(merge([merge([a, b]), c]), merge([a, merge([b, c])]), "Associativity")
+    _agree(merge([merge([a, b]), c]), merge([a, merge([b, c])]), "Associativity", _pooling(sample))
     parts = _parts(template, sample, rng, 9)
     while len(parts) > 1:
         taken = parts.pop(rng.integers(len(parts)))
         parts[rng.integers(len(parts))].merge(taken)
-    _agree(parts[0], sample.feed(template.empty()), "A merge tree against one accumulator")
+    _agree(parts[0], sample.feed(template.empty()), "A merge tree against one accumulator", _pooling(sample))
 
 
 def weights_as_repeats(template: Any, sample: Sample, rng: Generator) -> None:
@@ -126,7 +132,7 @@ def weights_as_repeats(template: Any, sample: Sample, rng: Generator) -> None:
     weights[:5] = 1
     sample[5:].feed(weighted, sample_weight=weights[5:])
     repeated = sample[np.repeat(np.arange(len(sample)), weights)].feed(template.empty())
-    assert_same(weighted.compute(), repeated.compute(), "Weights as repeats")
+    assert_same(weighted.compute(), repeated.compute(), "Weights as repeats", tolerance=_pooling(sample))
 
 
 def _spoiled(sample: Sample, rows: Any) -> Sample:
@@ -148,7 +154,7 @@ def no_aliasing(template: Any, sample: Sample, rng: Generator) -> None:
         array[:] = array[0]
     weights[:] = np.arange(len(weights))
     for accumulator in (plain, weighted):
-        _agree(accumulator, expected, "Refilling the caller's buffers")
+        _agree(accumulator, expected, "Refilling the caller's buffers", _pooling(sample))
     before = copy.deepcopy(plain.compute())
     for _, value in leaves(plain.compute()):
         if isinstance(value, np.ndarray) and value.flags.writeable:

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import sys
 
@@ -41,3 +42,10 @@ def spark(tmp_path_factory):
         )
         yield session
         session.stop()
+
+
+def pytest_ignore_collect(collection_path):
+    """Without a GPU its tests do not apply, which is not the same as being skipped for a missing library."""
+    if collection_path.name != "test_gpu.py":
+        return None
+    return importlib.util.find_spec("torch") is None or not importlib.import_module("torch").cuda.is_available()

@@ -97,7 +97,7 @@ class Histogram:
                     self._waiting.clear()
             elif lists or len(self._cells) or len(self._waiting) > self._capacity() * min(len(others), 8):
                 lists = [self._cells, *lists] if len(self._cells) else lists
-                self._replace(self._joined(pooling.join_all(lists, self._max_bins), pool=True))
+                self._set_cells(self._joined(pooling.join_all(lists, self._max_bins), pool=True))
 
     def scale(self, factor: float) -> None:
         self._begin_weights()
@@ -110,7 +110,7 @@ class Histogram:
         self._view = None
         if not (self._cells[:, NEGATIVE:].any(axis=1).all() and all(side[1].all() for side in self._waiting.sides())):
             self._settle()  # some weights fell below the smallest float
-            self._replace(self._cells[self._cells[:, NEGATIVE:].any(axis=1)])
+            self._set_cells(self._cells[self._cells[:, NEGATIVE:].any(axis=1)])
 
     def dump(self) -> Tree:
         if self._max_bins is None or len(self._waiting) > self._capacity():
@@ -124,7 +124,7 @@ class Histogram:
         cells = saved_array(tree["cells"], (None, None))
         require(cells.shape[1] in (3, 4) and len(cells) <= (self._max_bins or len(cells)), "the cells are amiss")
         require(cells.shape[1] == 3 or self._max_bins is not None, "an exact histogram has pooled cells")
-        self._replace(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]) if cells.shape[1] == 3 else cells)
+        self._set_cells(np.ascontiguousarray(cells[:, [0, 0, 1, 2]]) if cells.shape[1] == 3 else cells)
         if (tuning := tree.get("tuning")) is not None:
             self._limits, self._raised_at = (
                 saved_array(tuning["limits"], (len(cells), 2)),
@@ -180,7 +180,7 @@ class Histogram:
             cells = self._joined(self._cells, pool=True) if self._waiting else self._cells
             cells = functools.reduce(pooling.join, reversed(self._merged), cells)
             with held:
-                self._replace(cells)
+                self._set_cells(cells)
                 self._merged = []
 
     def _push(self, cells: FloatArray) -> None:
@@ -189,7 +189,7 @@ class Histogram:
             cells = pooling.join(self._merged.pop(), cells)
         self._merged.append(cells)
 
-    def _replace(self, cells: FloatArray) -> None:
+    def _set_cells(self, cells: FloatArray) -> None:
         self._padded, self._reserved, self._limits, self._raised_at = cells, _NONE_RESERVED, None, 0
         self._table = self._view = None
         self._waiting.clear()
