@@ -32,7 +32,7 @@ class _Constructed(ABCMeta):
         try:
             instance: Any = type.__call__(cls, *args, **kwargs)
         except TypeError as error:
-            if (better := explained(error, cls.__name__, kwargs, _options.defaults(cls))) is error:
+            if (better := explained(error, cls.__name__, kwargs, inspect.signature(cls).parameters)) is error:
                 raise
             raise better from None
         instance._start(instance.new_state())

@@ -46,7 +46,8 @@ class Inbox:
         self.truth_dtype, self.pred_dtype = truth.dtype if _HAS_GIL else None, pred.dtype
         self.truth_strides = (widths[0] * truth.itemsize, truth.itemsize)[: truth.ndim]
         self.pred_strides = (widths[1] * pred.itemsize, pred.itemsize)[: pred.ndim]
-        self.weight_dtype, self.weight_strides = (None, None) if weight is None else (weight.dtype, (weight.itemsize,))
+        self.weight_dtype = None if weight is None else weight.dtype
+        self.weight_strides = None if weight is None else (weight.itemsize,)
 
         most = min(_LAST_SIZE, _LAST_VALUES // widths[1])
         size = min(max(_FIRST_SIZE if before is None else 4 * int(before.buffer[_SIZE]), 4 * len(truth)), most)

@@ -35,17 +35,17 @@ class Printable:
 class Result(Printable):
     """A frozen dataclass. Its floats are what `to_dict` logs, and its arrays print as columns."""
 
-    def _fields(self) -> dict[str, Any]:
+    def _by_name(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def numbers(self) -> dict[str, Any]:
-        return {name: value for name, value in self._fields().items() if isinstance(value, float)}
+        return {name: value for name, value in self._by_name().items() if isinstance(value, float)}
 
     def tables(self) -> Iterator[Table]:
         name = type(self).__name__.removesuffix("Result")
-        columns = {key: value.ravel() for key, value in self._fields().items() if isinstance(value, np.ndarray)}
+        columns = {key: value.ravel() for key, value in self._by_name().items() if isinstance(value, np.ndarray)}
         if not columns:
-            yield Table([name, ""], [item for item in self._fields().items() if item[1] is not None])
+            yield Table([name, ""], [item for item in self._by_name().items() if item[1] is not None])
             return
         length = len(next(iter(columns.values())))
         rows = [
@@ -58,7 +58,7 @@ class Result(Printable):
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        return all(map(np.array_equal, self._fields().values(), other._fields().values()))
+        return all(map(np.array_equal, self._by_name().values(), other._by_name().values()))
 
 
 class Plottable:
