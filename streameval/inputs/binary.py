@@ -63,6 +63,9 @@ class Binary(Reader):
             return labels, self.task.labels_of((logits > 0).astype(int))
         return labels, logits if self.task.from_logits else sigmoid(logits)
 
+    def meaning(self) -> str:
+        return self.task.meaning()
+
     def labels(self) -> Sequence[Any]:
         return self.task.numbering.labels
 

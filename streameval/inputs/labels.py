@@ -101,6 +101,11 @@ class Task:
         numbering = self.numbering
         return Field(column, numbering.encode(column), numbering.domain, self._advice + hint)
 
+    def meaning(self) -> str:
+        plain = self.kind == "multilabel" or self.numbering.identity
+        classes = f"{len(self.classes)} labels" if plain else f"the labels {list(self.classes)}"
+        return f"{self.kind} with {classes}{' and logits' * self.from_logits}"
+
     def labels_of(self, numbers: Array) -> Array:
         labels = self.numbering.labels
         return numbers if isinstance(labels, range) else np.array(labels, object)[numbers]

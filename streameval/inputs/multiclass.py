@@ -59,6 +59,9 @@ class Multiclass(Reader):
         scores = logits if self.task.from_logits else np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
         return self.task.labels_of(numbers), scores
 
+    def meaning(self) -> str:
+        return self.task.meaning()
+
     def labels(self) -> Sequence[Any]:
         return self.task.numbering.labels
 

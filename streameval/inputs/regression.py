@@ -54,6 +54,9 @@ class Targets(Reader):
         truth = rng.uniform(1, 9, (rows, self.outputs) if self.outputs else rows)
         return truth, truth * rng.uniform(0.5, 1.6, truth.shape)
 
+    def meaning(self) -> str:
+        return "regression" + (f" with {self.outputs} outputs" if self.outputs else "")
+
     def stand_in(self, name: str, rows: int) -> Column:
         return Column(name, np.zeros((rows, self.outputs) if self.outputs else rows))
 

@@ -129,6 +129,10 @@ class Reader(ABC):
         """The statistic's two arrays, from the fields' valid rows."""
         return (values[0], values[-1]) if self.derive is None else (self.derive(*values),) * 2
 
+    def meaning(self) -> str:
+        """What its truth and predictions stand for. Rows that were stored for one reader suit another with the same."""
+        return type(self).__name__
+
     def labels(self) -> Sequence[Any]:
         """Those that truth may hold, if it holds labels."""
         return ()

@@ -2,7 +2,6 @@
 
 import datetime
 import math
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -12,8 +11,9 @@ from streameval.errors import InputError
 from streameval.inputs import options as check
 from streameval.inputs import times
 from streameval.metrics.intervals import Estimate, wilson
+from streameval.monitoring.records import key_text, text_key
 from streameval.monitoring.report import Report
-from streameval.monitoring.values import key_text, text_key
+from streameval.monitoring.store import Store
 from streameval.results import tidy
 from streameval.results.types import Interval
 
@@ -123,9 +123,11 @@ class AlertEvent:
     interval: Interval
     support: int
     time: datetime.datetime
+    model: str | None = None
 
     def __str__(self) -> str:
         where = "" if self.group is None else f" in {self.group!r}"
+        where += "" if self.model is None else f" for the model {self.model!r}"
         state = "firing" if self.firing else "recovered"
         return f"{self.time:%Y-%m-%d %H:%M:%S} {state}: {self.name}{where} ({self.value:.4g} on {self.support:,} rows)"
 
@@ -141,21 +143,24 @@ def readings(rule: Alert, current: Report, due: Report) -> dict[str, Reading | N
 
 
 def advance(
-    connection: sqlite3.Connection, rule: Alert, seen: dict[str, Reading | None], now: float
+    store: Store, rule: Alert, model: str | None, seen: dict[str, Reading | None], now: float
 ) -> Iterator[AlertEvent]:
-    """Record the readings, inside a write transaction, so that one process alone sees each change."""
-    query = "SELECT grp, firing, since, judged FROM alerts WHERE rule = ?"
-    states = {group: state for group, *state in connection.execute(query, (rule.name,))}
+    """Record the readings, inside a transaction that has locked the alerts, so that one process alone sees each change."""
+    which = rule.name, model or ""
+    query = "SELECT grp, firing, since, judged FROM @alerts WHERE rule = ? AND model = ?"
+    states = {group: state for group, *state in store.query(query, *which)}
 
     def event(group: str, firing: bool, reading: Sequence[Any]) -> AlertEvent:
-        return AlertEvent(rule.name, _key(group), firing, reading[0], reading[1], reading[2], times.as_datetime(now))
+        return AlertEvent(
+            rule.name, _key(group), firing, reading[0], reading[1], reading[2], times.as_datetime(now), model
+        )
 
     for group in states.keys() - seen.keys():  # it has no rows any more
-        connection.execute("DELETE FROM alerts WHERE rule = ? AND grp = ?", (rule.name, group))
+        store.query("DELETE FROM @alerts WHERE rule = ? AND model = ? AND grp = ?", *which, group)
         if states[group][0]:
             yield event(group, False, (math.nan, Interval(math.nan, math.nan), 0))
     for group, reading in seen.items():
-        firing, since, judged = states.get(group, (False, None, -math.inf))
+        before = firing, since, judged = states.get(group, [False, None, -math.inf])
         if reading is None:
             since = None
         elif reading.end.timestamp() >= judged:  # an older window cannot overrule a newer one
@@ -164,17 +169,23 @@ def advance(
             if since is not None and now - since >= rule.hold:
                 firing, since = not firing, None
                 yield event(group, firing, reading)
-        connection.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?)", (rule.name, group, firing, since, judged))
+        if [firing, since, judged] != before:
+            changes = "firing = excluded.firing, since = excluded.since, judged = excluded.judged"
+            statement = (
+                f"INSERT INTO @alerts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (rule, model, grp) DO UPDATE SET {changes}"
+            )
+            store.query(statement, *which, group, int(firing), since, judged)
 
 
-def forget_others(connection: sqlite3.Connection, rules: Sequence[Alert], before: float) -> None:
+def forget_others(store: Store, rules: Sequence[Alert], before: float) -> None:
     """Drop the state of rules that no process has judged for a whole history, or a removed rule would fire for good."""
-    query = f"DELETE FROM alerts WHERE judged < ? AND rule NOT IN ({','.join('?' * len(rules))})"
-    connection.execute(query, (before, *(rule.name for rule in rules)))
+    query = f"DELETE FROM @alerts WHERE judged < ? AND rule NOT IN ({','.join('?' * len(rules))})"
+    store.query(query, before, *(rule.name for rule in rules))
 
 
-def firing_now(connection: sqlite3.Connection) -> list[tuple[str, Any]]:
-    return [(rule, _key(group)) for rule, group in connection.execute("SELECT rule, grp FROM alerts WHERE firing")]
+def firing_now(store: Store, model: str | None) -> list[tuple[str, Any]]:
+    found = store.query("SELECT rule, model, grp FROM @alerts WHERE firing = 1 ORDER BY 1, 2, 3")
+    return [(rule, _key(group)) for rule, owner, group in found if model in (None, owner)]
 
 
 def _key(group: str) -> Any:

@@ -1,10 +1,11 @@
 """The monitor: a window of metrics over predictions whose labels come later."""
 
+import contextlib
 import logging
 import os
-import sqlite3
+import threading
 import time as _time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,42 +13,39 @@ import numpy as np
 
 from streameval.aliases import Data
 from streameval.compose.window import Panes
-from streameval.compose.wrapper import evaluate_each
-from streameval.core.accumulator import from_bytes
 from streameval.core.engine import Engine
-from streameval.errors import FormatError, InputError, quietly
+from streameval.errors import InputError, listed, quietly
 from streameval.inputs import options as check
 from streameval.inputs import times
 from streameval.inputs.domains import Domain
-from streameval.inputs.groups import in_order
 from streameval.metrics import distribution as drift
 from streameval.monitoring import alerts as alerting
-from streameval.monitoring import values
+from streameval.monitoring import deploys, records, schema, schema_1
 from streameval.monitoring.alerts import Alert, AlertEvent
-from streameval.monitoring.database import COUNTERS, Database, scalar, setting
-from streameval.monitoring.gate import Gate
-from streameval.monitoring.ledger import Ledger
-from streameval.monitoring.panes import PaneReader, waiting_panes
-from streameval.monitoring.report import History, Report, Slot
-from streameval.monitoring.settings import COUNTS, SCORES, Settings, saved_options
-from streameval.monitoring.summary import EVERYONE
-from streameval.results.base import by_slot
-from streameval.statistics.distribution import Cumulative
+from streameval.monitoring.buffer import Buffered
+from streameval.monitoring.gate import Gate, Packed
+from streameval.monitoring.ledger import LABELS, Ledger
+from streameval.monitoring.report import History, Report
+from streameval.monitoring.reporter import Reporter
+from streameval.monitoring.settings import Settings
+from streameval.monitoring.store import Store, is_url
+from streameval.monitoring.upkeep import Upkeep
+from streameval.storage import registry
 
 _log = logging.getLogger("streameval")
-_NEVER = -(1 << 32)
-_STORABLE = Domain(float(_NEVER), 2.0**33 - 1)  # in seconds, and so in panes: the years 1834 to 2242
+_STORABLE = Domain(-(2.0**32), 2.0**33 - 1)  # in seconds: the years 1834 to 2242
 
 
 class Monitor:
     """Joins predictions with their labels by id, and reports on the last `duration` of predictions.
 
-    Labels may come before their prediction, twice, or corrected, until `label_wait` after the prediction's pane ends.
-    Rows with no label by then take `default_label`, if there is one. A window can be reported until `keep` (default:
-    `duration`) after its labels are due. With a `path`, any number of threads and processes on one machine share the
-    SQLite database there; without, it is in memory. `reference` holds the scores that drift is measured against.
-    `check()` judges `alerts` and calls `on_alert`. A call that returned survives a crash of the process, and with
-    `fsync` a loss of power too.
+    Labels may come before their prediction, twice, or corrected, until `label_wait` after the prediction's pane ends
+    or it was logged. Rows with no label by then take `default_label`, if there is one. A window can be reported until
+    `keep` (default: `duration`) after its labels are due. `path` is a SQLite file for the processes of one machine, or
+    a postgresql:// URL for any number of hosts; without it the database is in memory. `name` keeps several monitors
+    in one database apart. `reference` holds the scores that drift is measured against. `check()` judges `alerts` and
+    calls `on_alert`. A call that returned survives a crash of the process, and with `fsync` or PostgreSQL a loss of
+    power too.
 
     >>> import streameval as se
     >>> monitor = Monitor(se.binary_metrics(), duration="1h", step="1m", label_wait="45m")
@@ -66,6 +64,7 @@ class Monitor:
         label_wait: times.Duration | None = None,
         *,
         path: str | os.PathLike[str] | None = None,
+        name: str | None = None,
         default_label: Any = None,
         keep: times.Duration | None = None,
         reference: "drift.ScoreDistribution | Data" = None,
@@ -80,118 +79,114 @@ class Monitor:
         if cut.step < 1:
             raise InputError(f"A monitor's step must be a second or more, not {cut.step:g} s.")
         if default_label is not None:
-            if self._gate.labels(1, default_label, "default_label")[0] is None:
+            if not self._gate.labels([0], default_label, 0.0, "default_label").ids:
                 raise InputError("default_label is a missing value.")
             default_label = np.asarray(default_label).tolist()
         wait = cut.duration if label_wait is None else times.duration("label_wait", label_wait, zero=True)
         kept = cut.duration if keep is None else times.duration("keep", keep, zero=True)
-        self._settings = Settings(metrics.empty(), cut, wait, kept, default_label)
-        for name, function in (("clock", clock), ("on_alert", on_alert)):
+        self._settings = settings = Settings(metrics.empty(), cut, wait, kept, default_label)
+        for option, function in (("clock", clock), ("on_alert", on_alert)):
             if function is not None and not callable(function):
-                raise InputError(f"{name} must be a function, not {function!r}.")
-        self._clock, self._on_alert = clock or _time.time, on_alert or (lambda event: None)
+                raise InputError(f"{option} must be a function, not {function!r}.")
+        self._clock, self._on_alert = clock, on_alert or (lambda event: None)
         self._max_ahead = times.duration("max_ahead", max_ahead, zero=True)
         limit = check.whole("max_groups", max_groups, 1, 2**31 - 1)
         given = None if reference is None else drift.as_distribution(reference)
         if given is not None and not given.cumulative().weight:
             raise InputError("reference has no scores.")
         self._alerts = self._checked(list(alerts))
+        self._gate.warm_up()
 
-        self.path = None if path is None or os.fspath(path) == ":memory:" else Path(path).resolve()
-        self._writer = Database(self.path, check.flag("fsync", fsync))
-        self._reader = self._writer if self.path is None else Database(self.path)  # so that a report blocks no logging
-        self._ledger, self._panes = Ledger(self._writer, self._settings, limit), PaneReader(self._settings)
-        self._reference = self._attach(given)
+        self.name = schema.DEFAULT_NAME if name is None else name
+        writer = schema.store_at(path, check.flag("fsync", fsync))
+        #: The file, the URL without its password, or None.
+        self.path = writer.where
+        # Logging, reading and upkeep each have a connection, so that none waits for another's turn on it.
+        self._stores = writer, writer.twin(), writer.twin()
+        for store in self._stores:
+            store.prefix = schema.prefix_of(self.name)
+        stored = self._attach(writer, given)
+        self._ledger, self._upkeep = Ledger(writer, limit), Upkeep(self._stores[2], settings, stored, self.now)
+        self._reporter = Reporter(self._stores[1], settings, stored)
+        self._reading, self._process = threading.RLock(), os.getpid()
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Open an existing database with the options it was made with. `options` are those it does not store."""
-        if not Path(path).is_file():
+        """Open an existing monitor with the newest options that it has been given. `options` are those it does not store."""
+        if not is_url(path) and not Path(path).is_file():
             raise FileNotFoundError(f"There is no monitor's database at {os.fspath(path)}.")
-        database = Database(Path(path).resolve())
-        try:
-            if not database.is_set_up():
-                raise FormatError(f"{os.fspath(path)} is empty, not a monitor's database.")
-            with database.transaction(write=False) as connection:
-                saved = setting(connection, "options")
-        finally:
-            database.close()
-        return cls(**saved_options(saved, {}), path=path, **options)
+        with contextlib.closing(schema.store_at(path)) as store:
+            store.prepare()
+            if schema.is_schema_1(store):
+                store.prefix = schema.prefix_of(name := options.get("name") or schema.DEFAULT_NAME)
+                _set_up(store, name, None)
+            options["name"] = schema.chosen(store, options.get("name"))
+            store.prefix = schema.prefix_of(options["name"])
+            saved = Settings.from_bytes(deploys.newest(store, deploys.OPTIONS), {})
+        return cls(**saved.options() | options, path=path)
 
     def log_predictions(
-        self, ids: Data, scores: Data, *, time: Data = None, group: Data = None, sample_weight: Data = None
+        self,
+        ids: Data,
+        scores: Data,
+        *,
+        time: Data = None,
+        group: Data = None,
+        sample_weight: Data = None,
+        model: str | None = None,
     ) -> None:
-        """Record a batch of predictions, or one. An id that is already there counts once, as it first came."""
-        now, ledger = self._clock(), self._ledger
-        try:
-            if type(scores) is float and type(ids) in (str, int) and sample_weight is None:
-                # One plain row, as a service logs them: these few tests stand for the full ones below.
-                when, (low, high) = now if time is None else time, self._gate.plain_scores
-                plain = type(when) in (float, int) and (group is None or type(group) in (str, int))
-                if plain and low <= scores <= high and 0 <= when <= min(now + self._max_ahead, _STORABLE.high):
-                    text = None if group is None else values.key_text(group)
-                    if ledger.add_one(now, self._settings.cut.at(when), str(ids), scores, text):
-                        return
-            names = values.identifiers(ids)
-            field = times.time_field(time, lambda: now, self._max_ahead)
-            field.domain &= _STORABLE
-            seconds, kind, columns = self._gate.predictions(len(names), scores, field, group, sample_weight)
-            panes = self._settings.cut.of(seconds).astype(np.int64)
-            ledger.add_predictions(self._now(now), panes, kind, {"id": names, **columns})
-        except UnicodeEncodeError as error:
-            raise InputError(f"{error.object!r} is not valid text.") from None
+        """Record a batch of predictions, or one. An id that this model already has counts once, as it first came."""
+        self._write(self.now(), False, model, ids, scores, time, group, sample_weight)
 
     def log_labels(self, ids: Data, y_true: Data) -> None:
-        """Record a batch of labels, or one. A later label for an id replaces an earlier one."""
-        names = values.identifiers(ids)
-        labels = self._gate.labels(len(names), y_true)
-        if None in labels:
-            names = [name for name, label in zip(names, labels, strict=True) if label is not None]
-            labels = [label for label in labels if label is not None]
-        try:
-            self._ledger.add_labels(self._now(None), names, labels)
-        except UnicodeEncodeError as error:
-            raise InputError(f"{error.object!r} is not valid text.") from None
+        """Record a batch of labels, or one, for every model. A later label for an id replaces an earlier one."""
+        self._write(self.now(), True, None, ids, y_true)
 
-    def compute(self, now: Data = None) -> Report:
+    def buffered(self, max_rows: int = 100_000) -> Buffered:
+        """The same two logging calls for request handlers: they return at once, and never raise."""
+        return Buffered(self._write, self.now, check.whole("max_rows", max_rows, 1, 2**62))
+
+    def models(self) -> list[str | None]:
+        """Those that have rows. None stands for rows that were logged without a name."""
+        with self._reports() as reporter:
+            return reporter.models()
+
+    def compute(self, now: Data = None, model: str | None = None) -> Report:
         """The report on the window that ends with the pane holding `now`, with every label that has come so far."""
-        moment, clock = self._now(now), self._now(None)
-        with self._reader.transaction(write=False) as connection:
-            return self._report(connection, self._panes, self._settings.cut.at(moment), max(moment, clock))
+        clock = self.now()
+        moment = clock if now is None else _storable("now", times.moment("now", now))
+        with self._reports() as reporter:
+            return reporter.report(
+                self._model(reporter, model), self._settings.cut.at(moment), max(moment, clock), clock
+            )
 
-    def history(self) -> History:
+    def history(self, model: str | None = None) -> History:
         """A report for each past window that has predictions, by the UTC time at which it ends.
 
         The windows do not overlap: they end at whole multiples of `duration`. The last may still be filling.
         """
-        settings, now = self._settings, self._now(None)
-        count = settings.cut.count
-        with self._reader.transaction(write=False) as connection, quietly():
-            first = setting(connection, "first_kept")
-            panes = {pane for (pane,) in connection.execute("SELECT pane FROM settled")}
-            panes.update(waiting_panes(connection, first, settings.cut.at(now)))
-            starts = sorted(start for start in {pane // count * count for pane in panes} if start >= first)
-            reports = [self._report(connection, PaneReader(settings), start + count - 1, now) for start in starts]
-        return History({report.end: report for report in reports})
+        with self._reports() as reporter, quietly():
+            return reporter.history(self._model(reporter, model), self.now())
 
     def check(self) -> list[AlertEvent]:
-        """Judge the alerts now. Each that began to fire or recovered is returned, and passed to `on_alert`.
+        """Judge the alerts now, for each model. Each that began to fire or recovered is returned, and passed to `on_alert`.
 
         Call it on a timer, from any process. A change is recorded first, so it is announced once; a callback that
         raises is logged and not tried again.
         """
-        settings, now = self._settings, self._now(None)
+        settings, now, store = self._settings, self.now(), self._stores[1]
         if not self._alerts:
             raise InputError("This monitor has no alerts to check. Pass alerts=[se.Alert(...)].")
-        with quietly():
-            with self._reader.transaction(write=False) as connection:
+        seen = []
+        with self._reports() as reporter, quietly():
+            for model in reporter.models() or [None]:
                 ends = settings.cut.at(now), settings.first_not_due(now) - 1
-                current, due = (self._report(connection, self._panes, last, now) for last in ends)
-            seen = [alerting.readings(rule, current, due) for rule in self._alerts]
-        with self._writer.transaction(write=True) as connection:
-            rules = zip(self._alerts, seen, strict=True)
-            events = [event for rule, found in rules for event in alerting.advance(connection, rule, found, now)]
-            alerting.forget_others(connection, self._alerts, settings.first_kept(now) * settings.cut.step)
+                current, due = (reporter.report(model, last, now, now) for last in ends)
+                seen += [(rule, model, alerting.readings(rule, current, due)) for rule in self._alerts]
+        with store.writing():
+            store.query("UPDATE @settings SET number = 0 WHERE name = 'alerts'")  # which others now wait for
+            events = [event for found in seen for event in alerting.advance(store, *found, now)]
+            alerting.forget_others(store, self._alerts, now - settings.spans()[1])
         for event in events:
             try:
                 self._on_alert(event)
@@ -199,15 +194,24 @@ class Monitor:
                 _log.exception("on_alert failed for: %s", event)
         return events
 
-    def firing(self) -> list[tuple[str, Any]]:
-        """The name and group of each alert that was firing at the last `check()`, by any process."""
-        with self._reader.transaction(write=False) as connection:
-            return alerting.firing_now(connection)
+    def firing(self, model: str | None = None) -> list[tuple[str, Any]]:
+        """The name and group of each alert that was firing at the last `check()`, by any process, for a model or any."""
+        return alerting.firing_now(self._stores[1], model)
+
+    def now(self) -> float:
+        """The time in epoch seconds: the given clock's, or else the database's."""
+        now = _time.time() + self._upkeep.clock_offset if self._clock is None else self._clock()
+        return (
+            now
+            if type(now) is float and 0 <= now <= _STORABLE.high
+            else _storable("The clock", times.moment("The clock", now))
+        )
 
     def close(self) -> None:
-        """Close the database's connections. A later call opens them again."""
-        self._reader.close()
-        self._writer.close()
+        """Finish the upkeep that this process's logging has left, and close the connections. A later call opens them."""
+        self._upkeep.finish()
+        for store in self._stores:
+            store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -222,13 +226,6 @@ class Monitor:
         shown = ", ".join(f"{name}={value!r}" for name, value in self._settings.options().items() if name != "metrics")
         return f"Monitor({self._settings.metrics.describe()}, {shown}, path={self.path and str(self.path)!r})"
 
-    def _now(self, now: Data) -> float:
-        given = self._clock() if now is None else now
-        moment = given if type(given) is float else times.moment("now", given)
-        if not _STORABLE.low <= moment <= _STORABLE.high:
-            raise InputError(f"{'The clock' if now is None else 'now'} reads {given!r}, which is not in epoch seconds.")
-        return moment
-
     def _checked(self, alerts: list[Alert]) -> list[Alert]:
         with quietly():
             known = [*self._settings.metrics.to_dict(), "coverage", *alerting.DRIFT] if alerts else []
@@ -239,56 +236,97 @@ class Monitor:
                 raise InputError(f"Two alerts are named {alert.name!r}. Tell them apart with name=.")
         return alerts
 
-    def _attach(self, reference: "drift.ScoreDistribution | None") -> Cumulative | None:
-        """Make the database or check its options, and store or fetch the reference."""
-        if not self._writer.is_set_up():
-            marks = dict.fromkeys(("first_open", "first_kept"), _NEVER)
-            self._writer.set_up({"options": self._settings.to_bytes(), **marks, **dict.fromkeys(COUNTERS, 0)})
-        with self._writer.transaction(write=reference is not None) as connection:
-            self._settings.must_match(setting(connection, "options"), self.path)
-            if reference is not None:
-                connection.execute("REPLACE INTO settings VALUES ('reference', ?)", (reference.to_bytes(),))
-            saved = setting(connection, "reference")
-        if saved is None and any(alert.metric in alerting.DRIFT for alert in self._alerts):
+    def pack_predictions(
+        self, now: float, ids: Data, scores: Data, time: Data = None, group: Data = None, weight: Data = None
+    ) -> Packed:
+        """Check predictions as logging them would."""
+        field = times.time_field(time, lambda: now, self._max_ahead)
+        field.domain &= _STORABLE
+        return self._gate.predictions(ids, scores, field, group, weight, now)
+
+    def _write(
+        self,
+        now: float,
+        is_label: bool,
+        model: Any,
+        ids: Data,
+        values: Data,
+        time: Data = None,
+        group: Data = None,
+        weight: Data = None,
+    ) -> None:
+        try:
+            if is_label:
+                self._ledger.add(LABELS, self._gate.labels(ids, values, now), now)
+            elif self._is_one_plain_row(now, ids, values, time, group, weight):
+                self._ledger.add_one(str(ids), values, now if time is None else time, now, group, model)
+            else:
+                packed = self.pack_predictions(now, ids, values, time, group, weight)
+                taken = packed.records["time"] >= self._settings.taken_from(now)
+                if late := len(taken) - int(np.count_nonzero(taken)):
+                    packed = packed._replace(
+                        ids=[packed.ids[i] for i in np.flatnonzero(taken)], records=packed.records[taken]
+                    )
+                self._ledger.add(records.model_number(model, packed.names), packed, now, late)
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{error.object[max(error.start - 20, 0) : error.end + 20]!r} is not valid text."
+            ) from None
+        self._upkeep.worker.wake()
+
+    def _is_one_plain_row(self, now: float, ids: Data, score: Data, time: Data, group: Data, weight: Data) -> bool:
+        """As a service logs them. These few tests stand for the full ones."""
+        if type(score) is not float or type(ids) not in (str, int) or weight is not None:
+            return False
+        low, high = self._gate.plain_scores
+        timely = time is None or (type(time) in (float, int) and self._settings.taken_from(now) <= time <= now)
+        return timely and low <= score <= high and (group is None or type(group) in (str, int))
+
+    @contextlib.contextmanager
+    def _reports(self) -> Iterator[Reporter]:
+        """The reporter, once all that has been logged is joined."""
+        if self._process != os.getpid():  # another thread may have been reading at the fork
+            self._reporter = self._reporter.empty()
+            self._reading, self._process = threading.RLock(), os.getpid()
+        self._upkeep.join()
+        with self._reading:
+            yield self._reporter
+
+    def _model(self, reporter: Reporter, model: str | None) -> str | None:
+        if model not in (models := reporter.models()) and models:
+            if model is None and len(models) == 1:
+                return models[0]
+            raise InputError(f"This monitor has the models {listed(models)}. Name one of those with model=.")
+        return model
+
+    def _attach(self, store: Store, reference: "drift.ScoreDistribution | None") -> Panes:
+        """Make or migrate the tables, and record these options. Returns the panes in which rows are stored."""
+        store.prepare()
+        if schema.is_schema_1(store) or self.name not in schema.monitors(store):
+            _set_up(store, self.name, self._settings)
+        deploys.must_suit(store, options := self._settings.to_bytes(), self._gate)
+        watches_drift = any(alert.metric in alerting.DRIFT for alert in self._alerts)
+        if watches_drift and reference is None and deploys.newest(store, deploys.REFERENCE, "number") is None:
             raise InputError("An alert on drift needs reference=, the scores to compare with.")
-        return saved and from_bytes(saved).cumulative()  # type: ignore[no-any-return]
+        deploys.record(store, deploys.OPTIONS, options)
+        if reference is not None:
+            deploys.record(store, deploys.REFERENCE, reference.to_bytes())
+        step = schema.numbers(store)["step"]
+        return Panes(step, step)
 
-    def _report(self, connection: sqlite3.Connection, panes: PaneReader, last: int, now: float) -> Report:
-        settings, first = self._settings, last - self._settings.cut.count + 1
-        start, end = (times.as_datetime(pane * settings.cut.step) for pane in (first, last + 1))
-        if first < setting(connection, "first_kept"):
-            raise InputError(f"The window that ends at {end} is no longer held. A longer keep= holds windows longer.")
-        summary = panes.window(connection, last, max(settings.first_not_due(now), setting(connection, "first_open")))
-        counters = {name: setting(connection, name) for name in COUNTERS}
-        counters["orphaned"] += scalar(
-            connection, "SELECT count(*) FROM early WHERE pane < ?", settings.first_open(self._now(None))
-        )
 
-        slots = summary.slots
-        texts = slots.keys["group"]
-        slots.inner.grow(max(slots.inner.size, int(texts.find([EVERYONE], np.zeros(1))[0]) + 1))
-        keys, state = [values.text_key(text) if text else None for text in texts.listed()], slots.inner
-        metrics = state.part(settings.metrics.plan)
-        if state.size == 1:
-            results = settings.metrics.evaluate_slots(metrics)
-        else:
-            results = evaluate_each(settings.metrics, metrics, "group", lambda some: [keys[i] or "all" for i in some])
-        moved: list[Any] = [None] * state.size
-        if self._reference is not None:
-            moved = [drift.compare(self._reference, scores) for scores in state[SCORES.specs[0]].cumulative()]
-        counts = state.counts()[:, -len(COUNTS) :].tolist()
-        reports = {
-            key: Report(
-                start,
-                end,
-                result,
-                **dict(zip(COUNTS, counts[slot], strict=True)),
-                drift=moved[slot],
-                counters=counters,
-                slot=Slot(settings.metrics, metrics, slot),
-            )
-            for slot, (key, result) in enumerate(zip(keys, by_slot(results), strict=True))
-        }
-        overall = reports.pop(None)
-        overall.group_reports.update((key, reports[key]) for key in in_order(reports))
-        return overall
+def _set_up(store: Store, name: str, settings: Settings | None) -> None:
+    """Unless another process just has."""
+    with store.writing():
+        store.lock_schema()
+        if schema.is_schema_1(store):
+            schema_1.migrate(store, name, {} if settings is None else registry.classes_in(settings.metrics))
+        elif settings is not None and name not in schema.monitors(store):
+            schema.create(store, name, settings.cut.step)
+            deploys.record(store, deploys.OPTIONS, settings.to_bytes())
+
+
+def _storable(name: str, seconds: float) -> float:
+    if not _STORABLE.low <= seconds <= _STORABLE.high:
+        raise InputError(f"{name} reads {seconds!r}, which is not in epoch seconds.")
+    return seconds

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streameval.errors import quietly
 from streameval.locks import once
-from streameval.metrics.distribution import DriftResult
+from streameval.metrics.distribution import DriftResult, compare
+from streameval.monitoring.settings import SCORES
 from streameval.results import tidy
 from streameval.results.base import Printable, Results
 from streameval.results.tables import Table
@@ -21,6 +23,7 @@ class Slot(NamedTuple):
     template: Any
     state: Any
     number: int
+    reference: Any
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +32,8 @@ class Report(Printable):
 
     `metrics` is the result for the `labelled` ones, which include the `defaulted`. `unlabelled` rows passed their
     deadline with no label. `accumulator` holds the labelled rows, for `bounds()` and `confidence_interval()`.
-    `counters` has the database's totals since it was made: late, orphaned, repeated and corrected rows.
+    `counters` has the database's totals since it was made: late, orphaned, repeated and corrected rows. `since` names
+    the metrics that lack the window's earlier rows, each with the time from which it has them.
     """
 
     start: datetime.datetime
@@ -39,15 +43,25 @@ class Report(Printable):
     labelled: int
     defaulted: int
     unlabelled: int
-    drift: DriftResult | None
     counters: dict[str, int]
     slot: Slot
+    model: str | None = None
+    since: dict[str, datetime.datetime] = field(default_factory=dict)
     group_reports: dict[Any, "Report"] = field(default_factory=dict)
 
     @once
     def accumulator(self) -> Any:
-        template, state, slot = self.slot
-        return template.with_state(state.total(np.array([slot])))
+        return self.slot.template.with_state(
+            self.slot.state.part(self.slot.template.plan).total(np.array([self.slot.number]))
+        )
+
+    @once
+    def drift(self) -> DriftResult | None:
+        if self.slot.reference is None:
+            return None
+        scores = self.slot.state.part(SCORES.plan).total(np.array([self.slot.number]))
+        with quietly():  # `predictions` says why it is NaN
+            return compare(self.slot.reference, scores.statistics[0].cumulative()[0])
 
     @property
     def groups(self) -> Results:

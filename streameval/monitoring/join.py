@@ -1,0 +1,231 @@
+"""The join: a slice of the inbox becomes chunks, in which each label lies beside its prediction.
+
+Any process may work a slice out, with no lock. It is written only if no other change has been made in the meantime, in
+the one transaction that also takes it out of the inbox. So each row is joined once, whoever dies when.
+"""
+
+import json
+import struct
+import zlib
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streameval.compose.window import Panes
+from streameval.monitoring import parts, records, schema
+from streameval.monitoring.ledger import LABELS, NAME_CONFLICT
+from streameval.monitoring.parts import Part
+from streameval.monitoring.settings import Settings
+from streameval.monitoring.store import Store
+
+_CLOCKS = 64  # how many entries' clocks are remembered
+_ROW, _LOGGED, _ARRIVED = struct.Struct("<4xI"), struct.Struct("<24xd"), struct.Struct("<d")
+
+Label = tuple[int, bytes]  # its form, and its record
+
+
+class _Entry(NamedTuple):
+    late: int
+    model: int
+    form: int
+    ids: list[bytes]
+    names: bytes
+    data: bytes
+
+
+def join_slice(store: Store, settings: Settings, cut: Panes, last: int) -> bool | None:
+    """Join the oldest entries, up to number `last`. None if there were none, and False if another process was first."""
+    version = int(schema.numbers(store)["version"])
+    waiting = store.query("SELECT number, size FROM @inbox WHERE number <= ? ORDER BY number LIMIT 2000", last)
+    if not waiting:
+        return None
+    ends = np.cumsum([size for _, size in waiting])
+    taken = [number for number, _ in waiting[: max(int(np.searchsorted(ends, store.slice, "right")), 1)]]
+    found = sorted(store.query_in("SELECT number, late, model, form, ids, names, data FROM @inbox WHERE number", taken))
+    entries = [_Entry(*row[1:4], records.stored_ids(json.loads(row[4])), *row[5:]) for row in found]
+    work = _Slice(store, settings, cut, version + 1, entries)
+    with store.writing():
+        if not schema.claim(store, version):
+            return False
+        work.write()
+        store.query_in("DELETE FROM @inbox WHERE number", taken)
+    return True
+
+
+class _Slice:
+    def __init__(self, store: Store, settings: Settings, cut: Panes, version: int, entries: list[_Entry]) -> None:
+        self._store, self._settings, self._cut, self._version, self._entries = store, settings, cut, version, entries
+        self._counts = Counter(late_predictions=sum(entry.late for entry in entries))
+        self._chunks: defaultdict[tuple[int, bytes, int], list[bytes]] = defaultdict(list)  # by part and forms
+        self._new: list[tuple[int, int, bytes, bytes]] = []  # part, model, id and record
+        self._newest = -np.inf
+
+        ids = list({id_ for entry in entries for id_ in entry.ids})
+        stored = store.query_in("SELECT id, model, part, record FROM @ids WHERE id", ids)
+        found = store.query_in(f"SELECT {parts.COLUMNS} FROM @parts WHERE part", list({row[2] for row in stored}))
+        self._parts = {row[0]: Part(*row) for row in found}
+        self._rows: dict[bytes, dict[int, tuple[int, bytes]]] = {}  # by id and model: the part and the record
+        for id_, model, part, record in stored:
+            if part in self._parts:  # or else it has been dropped
+                self._rows.setdefault(id_, {})[model] = part, record
+        self._early: dict[bytes, Label] = {}
+        if store.query("SELECT 1 FROM @early LIMIT 1"):
+            found = store.query_in("SELECT id, form, label FROM @early WHERE id", ids)
+            self._early = {id_: (form, label) for id_, form, label in found}
+        self._early_before = dict(self._early)
+
+        older = {id_: next(iter(rows.values())) for id_, rows in self._rows.items()} if self._has_predictions() else {}
+        first_entry = self._add_predictions()
+        later = self._hold_early_labels(first_entry, older)
+        self._pass_on_labels(older)
+        for id_, (form, label) in later:
+            for part, record in self._rows[id_].values():
+                self._chunks[part, record[:4], form].append(record + label)
+        self._packed = {key: zlib.compress(b"".join(rows), 1) for key, rows in self._chunks.items()}
+
+    def _has_predictions(self) -> bool:
+        return any(entry.model != LABELS for entry in self._entries)
+
+    def _add_predictions(self) -> dict[bytes, int]:
+        """The first prediction of an id by a model stands. Returns the entry in which each id first had one."""
+        first_entry: dict[bytes, int] = {}
+        seen: defaultdict[int, set[bytes]] = defaultdict(set)
+        alike: defaultdict[tuple[int, int], tuple[list[bytes], list[bool], list[bytes]]] = defaultdict(
+            lambda: ([], [], [])
+        )
+        for number, entry in enumerate(self._entries):
+            if entry.model != LABELS:
+                (ids, fresh, data), taken = alike[entry.model, entry.form], seen[entry.model]
+                for id_ in entry.ids:
+                    fresh.append(id_ not in taken and entry.model not in self._rows.get(id_, ()))
+                    taken.add(id_)
+                    first_entry.setdefault(id_, number)
+                ids += entry.ids
+                data.append(entry.data)
+        for (model, form), (ids, fresh, data) in alike.items():
+            kept = np.flatnonzero(fresh)
+            self._counts["repeated_predictions"] += len(ids) - len(kept)
+            rows = np.frombuffer(b"".join(data), records.prediction_type(form))
+            panes = self._cut.of(rows["time"][kept]).astype(np.int64)
+            order, panes = kept[np.argsort(panes, kind="stable")], np.sort(panes)
+            edges = np.flatnonzero(np.diff(panes)) + 1
+            self._load_parts(np.unique(panes).tolist())
+            for pane, places in zip(np.unique(panes).tolist(), np.split(order, edges), strict=False):
+                self._add_to_part(model, pane, [ids[place] for place in places.tolist()], rows[places])
+        return first_entry
+
+    def _load_parts(self, panes: list[int]) -> None:
+        for row in self._store.query_in(f"SELECT {parts.COLUMNS} FROM @parts WHERE pane", panes):
+            self._parts.setdefault(row[0], Part(*row))
+        self._by_pane = {(part.model, part.pane): part for part in self._parts.values()}
+
+    def _add_to_part(self, model: int, pane: int, ids: list[bytes], rows: Any) -> None:
+        if (part := self._by_pane.get((model, pane))) is None:
+            part = Part(self._version << 20 | len(self._parts), model, pane, 0, 0, np.inf, -np.inf, 0)
+            self._parts[part.part] = part
+        if part.settled:  # its ids are gone, so repeats could not be told
+            self._counts["late_predictions"] += len(ids)
+            return
+        rows["row"], part.size = np.arange(part.size, part.size + len(ids)), part.size + len(ids)
+        part.first_logged = min(part.first_logged, float(rows["logged"].min()))
+        part.last_logged = max(part.last_logged, float(rows["logged"].max()))
+        self._newest, each = max(self._newest, float(rows["time"].max())), records.each(rows)
+        self._chunks[part.part, each[0][:4], parts.NO_LABELS] += each
+        for id_, record in zip(ids, each, strict=True):
+            self._rows.setdefault(id_, {})[model] = part.part, record
+            self._new.append((part.part, model, id_, record))
+
+    def _hold_early_labels(self, first_entry: dict[bytes, int], older: dict[bytes, Any]) -> list[tuple[bytes, Label]]:
+        """Keep the labels that came before any prediction of their id, and return the others."""
+        later = []
+        for number, entry in enumerate(self._entries):
+            if entry.model != LABELS:
+                continue
+            labels = records.each(np.frombuffer(entry.data, records.label_type(entry.form)))
+            for id_, label in zip(entry.ids, labels, strict=True):
+                if id_ in self._rows and (first_entry.get(id_, -1) < number or id_ in older):
+                    later.append((id_, (entry.form, label)))
+                    continue
+                if (before := self._early.get(id_)) is not None:
+                    same = before[0] == entry.form and before[1][8:] == label[8:]
+                    self._counts["repeated_labels" if same else "corrected"] += 1
+                self._early[id_] = entry.form, label
+        return later
+
+    def _pass_on_labels(self, older: dict[bytes, tuple[int, bytes]]) -> None:
+        """Give new predictions the label that was held for their id, or that another model's prediction has."""
+        stored: dict[int, dict[int, Label]] = {}
+        used = set()
+        for part, _, id_, record in self._new if older or self._early else ():
+            label = None
+            if id_ in older:
+                if (other := older[id_][0]) not in stored:
+                    wanted = [_ROW.unpack_from(older[new[2]][1])[0] for new in self._new if new[2] in older]
+                    stored[other] = self._last_labels(self._parts[other], wanted)
+                label = stored[other].get(_ROW.unpack_from(older[id_][1])[0])
+            elif id_ in self._early:
+                label, first = self._early[id_], id_ not in used
+                used.add(id_)
+                if _ARRIVED.unpack_from(label[1])[0] < self._settings.held_from(_LOGGED.unpack_from(record)[0]):
+                    label, self._counts["orphaned"] = None, self._counts["orphaned"] + first
+            if label is not None:
+                self._chunks[part, record[:4], label[0]].append(record + label[1])
+        for id_ in used:
+            del self._early[id_]
+
+    def _last_labels(self, part: Part, wanted: list[int]) -> dict[int, Label]:
+        found = []
+        for chunk in parts.read(self._store, part, labels_only=True)[1]:
+            places, start = (
+                np.flatnonzero(np.isin(chunk.records["row"], wanted)),
+                records.prediction_type(chunk.form).itemsize,
+            )
+            rows = chunk.records[places]
+            labels = ((chunk.label_form, record[start:]) for record in records.each(rows))
+            found += zip(chunk.order[places].tolist(), rows["row"].tolist(), labels, strict=True)
+        return {row: label for _, row, label in sorted(found, key=lambda item: item[0])}
+
+    def write(self) -> None:
+        store, keys = self._store, list(self._packed)
+        changed = [self._parts[part] for part in dict.fromkeys(key[0] for key in keys)]
+        for part in changed:
+            part.version = self._version
+        parts.save(store, changed)
+        chunks = {
+            "part": [key[0] for key in keys],
+            "version": [self._version] * len(keys),
+            "form": [int.from_bytes(key[1], "little") for key in keys],
+            "label_form": [key[2] for key in keys],
+            "data": list(self._packed.values()),
+        }
+        store.insert("@chunks", chunks)  # type: ignore[arg-type]
+        if self._new:
+            columns = dict(zip(("part", "model", "id", "record"), zip(*self._new, strict=True), strict=True))
+            store.insert("@ids", columns, "(id, model) DO UPDATE SET part = excluded.part, record = excluded.record")  # type: ignore[arg-type]
+        self._write_early()
+        self._write_names_and_clocks()
+        schema.count_up(store, self._counts)
+        if changed and (oldest := min(part.pane for part in changed)) < schema.numbers(store)["first_kept"]:
+            store.query("UPDATE @settings SET number = ? WHERE name = 'first_kept'", oldest)  # keep= has grown
+
+    def _write_early(self) -> None:
+        gone = [id_ for id_, label in self._early_before.items() if self._early.get(id_) != label]
+        self._store.query_in("DELETE FROM @early WHERE id", gone)
+        new = {id_: label for id_, label in self._early.items() if self._early_before.get(id_) != label}
+        arrived = [_ARRIVED.unpack_from(label)[0] for _, label in new.values()]
+        forms, labels = zip(*new.values(), strict=True) if new else ((), ())
+        self._store.insert("@early", {"id": list(new), "arrived": arrived, "form": forms, "label": labels})
+
+    def _write_names_and_clocks(self) -> None:
+        clocks = [(_ARRIVED if e.model == LABELS else _LOGGED).unpack_from(e.data)[0] for e in self._entries if e.ids]
+        names: dict[int, tuple[int, str]] = {}
+        for text in {entry.names for entry in self._entries} - {b""}:
+            for is_group, found in enumerate(json.loads(text)):
+                names |= {number: (is_group, name) for number, name in found}
+        numbers, seen = sorted(names), float(max([self._newest, *clocks]))
+        kinds, texts = ([names[number][i] for number in numbers] for i in range(2))
+        columns: Any = {"number": numbers, "is_group": kinds, "text": texts, "seen": [seen] * len(numbers)}
+        self._store.insert("@names", columns, NAME_CONFLICT)
+        recent = (schema.data(self._store, "clocks") or b"") + np.array(clocks, "<f8").tobytes()
+        schema.set_data(self._store, "clocks", recent[-8 * _CLOCKS :])
