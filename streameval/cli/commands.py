@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import enum
+import sys
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -9,7 +10,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
 import streameval as se
-from streameval.cli.errors import reported
+from streameval.cli.errors import reported, write
 from streameval.errors import InputError
 
 app = typer.Typer(
@@ -57,6 +58,19 @@ Save = Annotated[Path | None, Option(metavar="STATE", help="Save the state, for 
 Require = Annotated[
     list[str] | None, Option(metavar="LIMIT", help='Exit with 1 unless, say, "auroc>=0.9" holds. Can be repeated.')
 ]
+OmitMissing = Annotated[bool, Option("--omit-missing", help="Skip and count rows with a missing value.")]
+DateFormat = Annotated[
+    str | None, Option(metavar="FORM", help="dmy, mdy, excel, an epoch unit (s, ms, us, ns), or a strptime pattern.")
+]
+Decimal = Annotated[
+    str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where the file leaves it open.")
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")]
+Totals = Annotated[
+    str | None, Option(metavar="WHAT", help='omit or keep the rows that start with "Total" or "Subtotal".')
+]
+Database = Annotated[str, Argument(metavar="DB_OR_URL", help="The SQLite file or postgresql:// URL of a se.Monitor.")]
+Name = Annotated[str | None, Option("--name", metavar="NAME", help="Which monitor, where the database holds several.")]
 
 
 def _version(asked: bool) -> None:
@@ -120,20 +134,11 @@ def evaluate(
     every: Annotated[
         str | None, Option(metavar="LENGTH", help="The length of a period: 15m, 1h, 1d, 1w, 1mo, 1y.")
     ] = None,
-    omit_missing: Annotated[bool, Option("--omit-missing", help="Skip and count rows with a missing value.")] = False,
-    date_format: Annotated[
-        str | None,
-        Option(metavar="FORM", help="dmy, mdy, excel, an epoch unit (s, ms, us, ns), or a strptime pattern."),
-    ] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where the file leaves it open.")
-    ] = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Where the text is not UTF-8, UTF-16 or Windows-1252.")
-    ] = None,
-    totals: Annotated[
-        str | None, Option(metavar="WHAT", help='omit or keep the rows that start with "Total" or "Subtotal".')
-    ] = None,
+    omit_missing: OmitMissing = False,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    totals: Totals = None,
     max_bins: Annotated[
         int | None, Option(metavar="N", help="Distinct scores kept apart: 16384, and 4096 in a group or period.")
     ] = None,
@@ -216,7 +221,8 @@ def merge(
 
 @app.command(cls=Command)
 def serve(
-    database: Annotated[Path, Argument(metavar="MONITOR_DB", help="The database of a se.Monitor.")],
+    database: Database,
+    name: Name = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on. There is no login.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9464,
 ) -> None:
@@ -224,7 +230,49 @@ def serve(
     with reported():
         from streameval.cli.server import serve_until_stopped
 
-        serve_until_stopped(database, host, port)
+        serve_until_stopped(database, name, host, port)
+
+
+@app.command(cls=Command)
+def backfill(
+    database: Database,
+    predictions: Annotated[str, Option(metavar="FILE", help="A CSV, TSV, JSON Lines or Parquet file, or a folder.")],
+    labels: Annotated[str, Option(metavar="FILE", help="The same for the labels. It may be the same file.")],
+    id_: Annotated[str, Option("--id", metavar="COL", help="The column of ids, in both files.")],
+    pred: Annotated[
+        str,
+        Option(
+            metavar="COL[,COL...]",
+            help="Scores, labels or values; or one score for each class, as columns or one list.",
+        ),
+    ],
+    truth: Annotated[str, Option(metavar="COL", help="The column of true labels or values.")],
+    time: Annotated[str, Option(metavar="COL", help="When each prediction was made.")],
+    group: Annotated[list[str] | None, Option(metavar="COL", help="Each prediction's group. Can be repeated.")] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of the predictions' weights.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="The model that made the predictions.")] = None,
+    name: Name = None,
+    omit_missing: OmitMissing = False,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    totals: Totals = None,
+) -> None:
+    """Load past predictions and labels into an existing monitor.
+
+    Both files are checked before anything is written. Rows that the monitor already has count once.
+    """
+    with reported():
+        from streameval.cli.backfill import Columns, load
+        from streameval.cli.database import open_monitor
+        from streameval.tables.formats import Settings
+
+        columns = Columns(id_, _listed(pred), truth, time, group or [], weight)
+        settings = Settings(omit_missing, encoding, decimal, date_format, totals)
+        with open_monitor(database, name) as monitor:
+            counts = load(monitor, model, predictions, labels, columns, settings)
+        loaded = (f"{n:,} {what}{'s' * (n != 1)}" for n, what in zip(counts, ("prediction", "label"), strict=True))
+        write(f"Loaded {' and '.join(loaded)} into {monitor.path}.\n", sys.stdout)
 
 
 def _listed(text: str) -> list[str]:

@@ -5,13 +5,13 @@ import socket
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
+from streameval.cli.database import open_monitor
 from streameval.cli.errors import say
 from streameval.errors import FormatError, InputError
 from streameval.integrations.prometheus import Collector
@@ -67,12 +67,15 @@ class _Handler(BaseHTTPRequestHandler):
         # Any web page can point a name of its own at 127.0.0.1, and read the answer through the user's browser.
         if self.server.private and not _is_loopback(self.headers.get("Host", "localhost")):
             return _plain(HTTPStatus.FORBIDDEN, "This server answers to localhost only. See --host.")
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
         if path == "/metrics":
             encode, kind = choose_encoder(self.headers.get("Accept", ""))
             return HTTPStatus.OK, kind, encode(self.server.registry)
         if path == "/":
-            return HTTPStatus.OK, "text/html; charset=utf-8", monitor_html(self.server.monitor).encode()
+            model = parse_qs(query).get("model", [None])[0]
+            if model is not None and model not in self.server.monitor.models():
+                return _plain(HTTPStatus.NOT_FOUND, "The monitor has no such model. The page at / links to each.")
+            return HTTPStatus.OK, "text/html; charset=utf-8", monitor_html(self.server.monitor, model).encode()
         return _plain(HTTPStatus.NOT_FOUND, "There is a page at /, and Prometheus metrics at /metrics.")
 
     def log_message(self, format: str, *args: Any) -> None:
@@ -90,9 +93,9 @@ def _is_loopback(host: str) -> bool:
     return False
 
 
-def serve_until_stopped(database: Path, host: str, port: int) -> None:
-    with Monitor.open(database) as monitor, Server(monitor, host, port) as server, suppress(KeyboardInterrupt):
-        say(f"Serving {database} at {server.url}/ and {server.url}/metrics. Ctrl-C stops.")
+def serve_until_stopped(database: str, name: str | None, host: str, port: int) -> None:
+    with open_monitor(database, name) as monitor, Server(monitor, host, port) as server, suppress(KeyboardInterrupt):
+        say(f"Serving {monitor.path} at {server.url}/ and {server.url}/metrics. Ctrl-C stops.")
         if not server.private:
             say("Note: anyone who can reach this address can read the values. There is no login.")
         server.serve_forever()

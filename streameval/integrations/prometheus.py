@@ -23,6 +23,8 @@ from streameval.results.tidy import Record
 _log = logging.getLogger("streameval")
 _NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]*")
 _OWN_LABELS = ("metric", "group", "class", "label", "output", "state", "statistic", "kind", "alert")
+# These counters have no model, so that summing over models counts them once.
+_WHOLE_MONITOR = ("late_predictions", "repeated_predictions", "orphaned")
 # Strings that read like a key of another type: inside a tuple, where strings are quoted, and alone.
 _LIKE_ANOTHER_PART = re.compile(r"\d{4}-\d\d-\d\d( \d\d:.*)?|b['\"].*['\"]")
 _LIKE_ANOTHER_KEY = re.compile(rf"0|-?[1-9]\d*|True|False|\[.*\]|{_LIKE_ANOTHER_PART.pattern}")
@@ -53,7 +55,8 @@ class Collector(BaseCollector):
     """Reads `source` at each scrape. `labels` go on every series; a second collector needs its own `namespace`.
 
     Metric names, classes and groups are label values, so any text is safe. With several processes, give them one
-    `Monitor` database: a collector in any of them then reports on all.
+    `Monitor` database: a collector in any of them then reports on all. The series of a monitor's named model have
+    the label `model`, or `variant` if `labels` has a `model`.
     """
 
     def __init__(
@@ -72,6 +75,9 @@ class Collector(BaseCollector):
                 raise InputError(f"{name!r} is no Prometheus name. Use letters, digits and _, starting with a letter.")
         if taken := [name for name in self._labels if name.removesuffix("_repr") in _OWN_LABELS]:
             raise InputError(f"The collector sets the label {taken[0]!r} itself. Use another name.")
+        self._model_label = "variant" if "model" in self._labels else "model"
+        while self._model_label in self._labels:
+            self._model_label += "_"
 
     def describe(self) -> list[Metric]:
         return list(self._families().values())
@@ -97,30 +103,37 @@ class Collector(BaseCollector):
 
     def _samples(self) -> Iterator[Sample]:
         source: Any = self._source
-        everyone: Any
         if isinstance(source, Monitor):
-            report, firing = source.compute(), source.firing()
-            counters, everyone, groups = report.counters, report, report.group_reports
-        else:
-            counters, firing = (
-                {"omitted": source.omitted, **({"late": source.late} if hasattr(source, "late") else {})},
-                [],
-            )
-            if isinstance(source, Timed):
-                source = source.current(source.now())  # so that an idle stream's values empty
-            source = source.current() if isinstance(source, LastN) else source.copy()
-            everyone, groups = (
-                (None, {key: source[key] for key in source}) if isinstance(source, Grouped) else (source, {})
-            )
-        if everyone is not None:
-            yield from _window(everyone)
-        for key, part in groups.items():
-            named = _group_labels(key)
-            yield from ((f"group_{name}", named | labels, value) for name, labels, value in _window(part))
+            yield from self._monitor_samples(source)
+            return
+        counters = {"omitted": source.omitted, **({"late": source.late} if hasattr(source, "late") else {})}
+        if isinstance(source, Timed):
+            source = source.current(source.now())  # so that an idle stream's values empty
+        source = source.current() if isinstance(source, LastN) else source.copy()
+        yield from _groups({key: source[key] for key in source}) if isinstance(source, Grouped) else _window(source)
         for kind, count in counters.items():
             yield "irregular_rows", {"kind": kind}, count
-        for alert, group in firing:
-            yield "alert_firing", {"alert": _text(alert), **({} if group is None else _group_labels(group))}, 1
+
+    def _monitor_samples(self, monitor: Monitor) -> Iterator[Sample]:
+        for model in monitor.models() or [None]:
+            report = monitor.compute(model=model)
+            samples = [*_window(report), *_groups(report.group_reports)]
+            for kind, count in report.counters.items():
+                if kind not in _WHOLE_MONITOR:
+                    samples.append(("irregular_rows", {"kind": kind}, count))
+            for alert, group in monitor.firing(model or ""):  # None would give those of every model
+                where = {} if group is None else _group_labels(group)
+                samples.append(("alert_firing", {"alert": _text(alert), **where}, 1))
+            named = {} if model is None else {self._model_label: _text(model)}
+            yield from ((name, named | labels, value) for name, labels, value in samples)
+        for kind in _WHOLE_MONITOR:
+            yield "irregular_rows", {"kind": kind}, report.counters[kind]
+
+
+def _groups(groups: Mapping[Any, Any]) -> Iterator[Sample]:
+    for key, part in groups.items():
+        named = _group_labels(key)
+        yield from ((f"group_{name}", named | labels, value) for name, labels, value in _window(part))
 
 
 def _window(part: Any) -> Iterator[Sample]:

@@ -26,6 +26,7 @@ class PageOptions(TypedDict, total=False):
     periods: se.Grouped | Mapping[Any, Any] | None
     labels: tuple[str, str] | None
     notes: Sequence[str]
+    links: Sequence[tuple[str, str]]
 
 
 def to_html(
@@ -36,11 +37,13 @@ def to_html(
     periods: se.Grouped | Mapping[Any, Any] | None = None,
     labels: tuple[str, str] | None = None,
     notes: Sequence[str] = (),
+    links: Sequence[tuple[str, str]] = (),
 ) -> str:
     """The page for a metric, a set or a `Grouped`. It shows whatever their statistics hold: AUROC brings the curves.
 
     `groups` and `periods` are each a `Grouped`, or a dict of accumulators; the keys of `periods` are dates or
-    datetimes. `labels` names a binary task's negative and positive class. `notes` are sentences for the top.
+    datetimes. `labels` names a binary task's negative and positive class. `notes` are sentences for the top, and
+    `links` the text and address of other pages.
 
     >>> metrics = se.binary_metrics()
     >>> metrics.update([0, 1, 1], [0.2, 0.9, 0.4])
@@ -60,6 +63,7 @@ def to_html(
     page: str = environment.get_template("page.html").render(
         title=title,
         notes=notes,
+        links=links,
         count=metrics.count,
         figures=figures,
         headline=show.leading(figures, 4),

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -85,3 +86,35 @@ def test_a_wrong_database_or_a_busy_port_is_one_line(cli, monitor, port, tmp_pat
         assert result.exit_code == 2
         assert cause in line
     assert not (tmp_path / "gone.db").exists()
+
+
+def test_the_page_shows_one_model_and_links_to_the_others(monitor, port):
+    monitor.log_predictions(range(3), DATA["score"][:3])
+    monitor.log_predictions(range(5), DATA["score"][:5], model="<b>a&b é")
+    first = get(port, "/")[1]
+    (link,) = re.findall(r'href="(\?[^"]*)"', first)
+    second = get(port, f"/{link}")[1]
+    assert "has 3 predictions" in first
+    assert "has 5 predictions" in second
+    assert 'href="?"' in second
+    assert "<b>a" not in first + second
+    assert get(port, "/?model=other")[0] == 404
+
+
+def test_postgresql_is_served_without_its_password(cli, postgres):
+    for name in ("fraud", "churn"):
+        with se.Monitor(se.binary_metrics(), "1h", path=postgres, name=name) as monitor:
+            monitor.log_predictions("a", 0.5, model=f"{name}-1")
+    words = [sys.executable, "-m", "streameval", "serve", postgres, "--name", "fraud", "--port", "0"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = process.stderr.readline()
+            port = int(re.search(r"http://127\.0\.0\.1:(\d+)/", line)[1])
+            page, metrics = get(port, "/")[1], get(port, "/metrics")[1]
+        finally:
+            process.terminate()
+    refusal = cli("serve", postgres).stderr
+    assert "model fraud-1" in page
+    assert 'model="fraud-1"' in metrics
+    assert "churn" in refusal
+    assert f":{urlsplit(postgres).password}@" not in line + page + metrics + refusal

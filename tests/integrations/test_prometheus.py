@@ -111,7 +111,7 @@ def test_a_new_group_leaves_the_other_series_as_they_were(keys):
 
 def test_a_failure_does_not_fail_the_scrape(monitor, monkeypatch):
     registry = registry_of(monitor)
-    monkeypatch.setattr(monitor, "compute", lambda: 1 / 0)
+    monkeypatch.setattr(monitor, "compute", lambda model: 1 / 0)
     assert registry.get_sample_value("streameval_collection_success") == 0
 
 
@@ -159,3 +159,20 @@ def test_a_real_prometheus_scrapes_it_and_answers_a_query(monitor, tmp_path):
             server.terminate()
             exporter.shutdown()
     assert [(series["metric"]["group"], series["value"][1]) for series in found] == [(AWKWARD, "1")]
+
+
+@pytest.mark.parametrize(("labels", "ours"), [({}, "model"), ({"model": "fraud"}, "variant")])
+def test_each_model_has_its_series_and_the_monitors_counters_come_once(labels, ours):
+    alerts = [se.Alert("accuracy", below=0.9, min_support=1)]
+    with se.Monitor(se.binary_metrics(), "1h", alerts=alerts) as monitor:
+        monitor.log_predictions([0, 1, 1], [0.1, 0.9, 0.9])
+        monitor.log_predictions([0, 1], [0.9, 0.1], model="new")
+        monitor.log_labels([0, 1], [0, 1])
+        monitor.check()
+        registry = registry_of(monitor, labels=labels)
+        samples = [sample for family in registry.collect() for sample in family.samples]
+    auroc = {s.labels.get(ours): s.value for s in samples if s.labels.get("metric") == "auroc"}
+    assert auroc == {None: 1, "new": 0}
+    assert [s.labels.get(ours) for s in samples if "alert" in s.labels] == ["new"]
+    repeats = [(s.labels, s.value) for s in samples if s.labels.get("kind") == "repeated_predictions"]
+    assert repeats == [({"kind": "repeated_predictions", **labels}, 1)]
