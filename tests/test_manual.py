@@ -13,6 +13,8 @@ from tests.support.optional import library, program
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SERVICES = ("fastapi_service.py", "kafka_consumer.py")  # run by monitoring/test_services.py
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name not in SERVICES]
 OPTIONAL = ("torch", "lightning", "transformers", "dask", "pyspark")
 
 
@@ -31,7 +33,7 @@ def run(command, source, folder):
     assert "UndefinedMetricWarning" not in done.stderr
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_example_runs(example, tmp_path):
     run([sys.executable, example], example.read_text(), tmp_path)
 
