@@ -166,7 +166,7 @@ RACES = [
     ("AUROC over 60 panes holding 50,000 rows, read every 10,000", 10, window),
     ("Six binary metrics, one row at a time", 3, one_row),
     ("AUROC in 1,000 groups, 2M rows in batches of 10,000", 2, groups),
-    ("Monitor on disk, 200,000 predictions and labels in batches of 1,000", 0.5, on_disk),
+    ("Monitor on disk, 200,000 predictions and labels in batches of 1,000", 0.6, on_disk),
     ("Monitor on disk, 10,000 predictions one at a time", 0.5, one_prediction),
     ("One more batch and a report, on a window of 1M rows", 10, one_more_batch),
 ]

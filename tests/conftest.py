@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from tests.support import optional
@@ -17,6 +19,7 @@ def postgres_server():
 @pytest.fixture
 def postgres(postgres_server):
     """The URL of an empty database."""
+    gc.collect()  # earlier tests' monitors, with their connections
     return postgres_server.new_database()
 
 

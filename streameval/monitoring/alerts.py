@@ -145,7 +145,7 @@ def readings(rule: Alert, current: Report, due: Report) -> dict[str, Reading | N
 def advance(
     store: Store, rule: Alert, model: str | None, seen: dict[str, Reading | None], now: float
 ) -> Iterator[AlertEvent]:
-    """Record the readings, inside a transaction that has locked the alerts, so that one process alone sees each change."""
+    """Record the readings, in a transaction that has locked the alerts, so that one process sees each change."""
     which = rule.name, model or ""
     query = "SELECT grp, firing, since, judged FROM @alerts WHERE rule = ? AND model = ?"
     states = {group: state for group, *state in store.query(query, *which)}

@@ -72,7 +72,7 @@ class Buffered:
         self._put(type(ids) in _FIXED and type(y_true) in _FIXED, True, None, ids, y_true, None, None, None)
 
     def flush(self, timeout: float = _LAST_TRY) -> bool:
-        """Wait until the rows so far are written or dropped, for `timeout` seconds at most, and say whether they are."""
+        """Wait `timeout` seconds at most for the rows so far to be written or dropped, and say whether they are."""
         deadline, wanted = _time.monotonic() + timeout, self._taken
         while self._process == os.getpid() and self._done < wanted:
             if _time.monotonic() > deadline:

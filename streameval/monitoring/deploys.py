@@ -41,9 +41,8 @@ def must_suit(store: Store, options: bytes, gate: Gate) -> None:
     mine, theirs = (set(container.unpack(data)["tasks"]) for data in (options, served))
     advice = "Use another path or name= for that."
     if not (mine <= theirs or theirs <= mine):
-        raise InputError(
-            f"{store.where} holds another task: {' and '.join(sorted(theirs))}, not {' and '.join(sorted(mine))}. {advice}"
-        )
+        held, given = (" and ".join(sorted(tasks)) for tasks in (theirs, mine))
+        raise InputError(f"{store.where} holds another task: {held}, not {given}. {advice}")
     for part in parts.find(store, "settled = 0 ORDER BY pane DESC LIMIT 3"):
         for chunk in parts.read(store, part)[0]:
             if chunk.form % records.WEIGHTED != records.WORD:

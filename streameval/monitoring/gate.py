@@ -58,9 +58,9 @@ class Gate:
             FINITE.holds(np.zeros(1, dtype))
         for reader in self._readers:
             scores = reader.sample(np.random.default_rng(0), 2)[-1]
-            for dtype in (np.float32, np.float64) * (scores.dtype.kind == "f"):
+            for kind in (np.float32, np.float64) * (scores.dtype.kind == "f"):
                 with contextlib.suppress(InputError):  # it may not suit another of the readers
-                    self.check_scores(Column("scores", scores.astype(dtype)), 2)
+                    self.check_scores(Column("scores", scores.astype(kind)), 2)
 
     def check_scores(self, pred: Column, count: int) -> None:
         for reader in self._readers:

@@ -8,6 +8,7 @@ import json
 import struct
 import zlib
 from collections import Counter, defaultdict
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,15 @@ class _Entry(NamedTuple):
     data: bytes
 
 
+class _Ids(NamedTuple):
+    """Columns of the table `ids`."""
+
+    part: list[int]
+    model: list[int]
+    id: list[bytes]
+    record: list[bytes]
+
+
 def join_slice(store: Store, settings: Settings, cut: Panes, last: int) -> bool | None:
     """Join the oldest entries, up to number `last`. None if there were none, and False if another process was first."""
     version = int(schema.numbers(store)["version"])
@@ -43,7 +53,7 @@ def join_slice(store: Store, settings: Settings, cut: Panes, last: int) -> bool 
     ends = np.cumsum([size for _, size in waiting])
     taken = [number for number, _ in waiting[: max(int(np.searchsorted(ends, store.slice, "right")), 1)]]
     found = sorted(store.query_in("SELECT number, late, model, form, ids, names, data FROM @inbox WHERE number", taken))
-    entries = [_Entry(*row[1:4], records.stored_ids(json.loads(row[4])), *row[5:]) for row in found]
+    entries = [_Entry._make((*row[1:4], records.stored_ids(json.loads(row[4])), *row[5:])) for row in found]
     work = _Slice(store, settings, cut, version + 1, entries)
     with store.writing():
         if not schema.claim(store, version):
@@ -58,49 +68,44 @@ class _Slice:
         self._store, self._settings, self._cut, self._version, self._entries = store, settings, cut, version, entries
         self._counts = Counter(late_predictions=sum(entry.late for entry in entries))
         self._chunks: defaultdict[tuple[int, bytes, int], list[bytes]] = defaultdict(list)  # by part and forms
-        self._new: list[tuple[int, int, bytes, bytes]] = []  # part, model, id and record
+        self._new = _Ids([], [], [], [])
         self._newest = -np.inf
 
-        ids = list({id_ for entry in entries for id_ in entry.ids})
+        ids = list(dict.fromkeys(chain.from_iterable(entry.ids for entry in entries)))
         stored = store.query_in("SELECT id, model, part, record FROM @ids WHERE id", ids)
         found = store.query_in(f"SELECT {parts.COLUMNS} FROM @parts WHERE part", list({row[2] for row in stored}))
         self._parts = {row[0]: Part(*row) for row in found}
-        self._rows: dict[bytes, dict[int, tuple[int, bytes]]] = {}  # by id and model: the part and the record
+        self._rows: defaultdict[int, dict[bytes, tuple[int, bytes]]] = defaultdict(dict)  # by model and id
+        older: dict[bytes, tuple[int, bytes]] = {}  # by id: some model's part and record
         for id_, model, part, record in stored:
             if part in self._parts:  # or else it has been dropped
-                self._rows.setdefault(id_, {})[model] = part, record
+                self._rows[model][id_] = older[id_] = part, record
         self._early: dict[bytes, Label] = {}
         if store.query("SELECT 1 FROM @early LIMIT 1"):
             found = store.query_in("SELECT id, form, label FROM @early WHERE id", ids)
             self._early = {id_: (form, label) for id_, form, label in found}
         self._early_before = dict(self._early)
 
-        older = {id_: next(iter(rows.values())) for id_, rows in self._rows.items()} if self._has_predictions() else {}
-        first_entry = self._add_predictions()
-        later = self._hold_early_labels(first_entry, older)
+        self._add_predictions()
+        later = self._hold_early_labels(older)
         self._pass_on_labels(older)
-        for id_, (form, label) in later:
-            for part, record in self._rows[id_].values():
-                self._chunks[part, record[:4], form].append(record + label)
+        for rows in self._rows.values():
+            for form, ids, labels in later:
+                for row, label in zip(map(rows.get, ids), labels, strict=True):
+                    if row is not None:
+                        self._chunks[row[0], row[1][:4], form].append(row[1] + label)
         self._packed = {key: zlib.compress(b"".join(rows), 1) for key, rows in self._chunks.items()}
 
-    def _has_predictions(self) -> bool:
-        return any(entry.model != LABELS for entry in self._entries)
-
-    def _add_predictions(self) -> dict[bytes, int]:
-        """The first prediction of an id by a model stands. Returns the entry in which each id first had one."""
-        first_entry: dict[bytes, int] = {}
-        seen: defaultdict[int, set[bytes]] = defaultdict(set)
-        alike: defaultdict[tuple[int, int], tuple[list[bytes], list[bool], list[bytes]]] = defaultdict(
-            lambda: ([], [], [])
-        )
-        for number, entry in enumerate(self._entries):
+    def _add_predictions(self) -> None:
+        """The first prediction of an id by a model stands."""
+        seen = defaultdict(set, {model: set(rows) for model, rows in self._rows.items()})
+        alike: dict[tuple[int, int], tuple[list[bytes], list[bool], list[bytes]]] = {}
+        for entry in self._entries:
             if entry.model != LABELS:
-                (ids, fresh, data), taken = alike[entry.model, entry.form], seen[entry.model]
+                (ids, fresh, data), taken = alike.setdefault((entry.model, entry.form), ([], [], [])), seen[entry.model]
                 for id_ in entry.ids:
-                    fresh.append(id_ not in taken and entry.model not in self._rows.get(id_, ()))
+                    fresh.append(id_ not in taken)
                     taken.add(id_)
-                    first_entry.setdefault(id_, number)
                 ids += entry.ids
                 data.append(entry.data)
         for (model, form), (ids, fresh, data) in alike.items():
@@ -113,7 +118,6 @@ class _Slice:
             self._load_parts(np.unique(panes).tolist())
             for pane, places in zip(np.unique(panes).tolist(), np.split(order, edges), strict=False):
                 self._add_to_part(model, pane, [ids[place] for place in places.tolist()], rows[places])
-        return first_entry
 
     def _load_parts(self, panes: list[int]) -> None:
         for row in self._store.query_in(f"SELECT {parts.COLUMNS} FROM @parts WHERE pane", panes):
@@ -132,20 +136,22 @@ class _Slice:
         part.last_logged = max(part.last_logged, float(rows["logged"].max()))
         self._newest, each = max(self._newest, float(rows["time"].max())), records.each(rows)
         self._chunks[part.part, each[0][:4], parts.NO_LABELS] += each
-        for id_, record in zip(ids, each, strict=True):
-            self._rows.setdefault(id_, {})[model] = part.part, record
-            self._new.append((part.part, model, id_, record))
+        self._rows[model].update(zip(ids, zip(repeat(part.part), each), strict=True))
+        for column, values in zip(self._new, ([part.part] * len(ids), [model] * len(ids), ids, each), strict=True):
+            column.extend(values)  # type: ignore[attr-defined]
 
-    def _hold_early_labels(self, first_entry: dict[bytes, int], older: dict[bytes, Any]) -> list[tuple[bytes, Label]]:
-        """Keep the labels that came before any prediction of their id, and return the others."""
-        later = []
-        for number, entry in enumerate(self._entries):
+    def _hold_early_labels(self, older: dict[bytes, Any]) -> list[tuple[int, list[bytes], list[bytes]]]:
+        """Keep the labels that came before any prediction of their id, and return the others with their form."""
+        later, predicted = [], set(older)
+        for entry in self._entries:
             if entry.model != LABELS:
+                predicted.update(entry.ids)
                 continue
             labels = records.each(np.frombuffer(entry.data, records.label_type(entry.form)))
-            for id_, label in zip(entry.ids, labels, strict=True):
-                if id_ in self._rows and (first_entry.get(id_, -1) < number or id_ in older):
-                    later.append((id_, (entry.form, label)))
+            known = list(map(predicted.__contains__, entry.ids))
+            later.append((entry.form, list(compress(entry.ids, known)), list(compress(labels, known))))
+            for id_, label in () if all(known) else zip(entry.ids, labels, strict=True):
+                if id_ in predicted:
                     continue
                 if (before := self._early.get(id_)) is not None:
                     same = before[0] == entry.form and before[1][8:] == label[8:]
@@ -157,11 +163,11 @@ class _Slice:
         """Give new predictions the label that was held for their id, or that another model's prediction has."""
         stored: dict[int, dict[int, Label]] = {}
         used = set()
-        for part, _, id_, record in self._new if older or self._early else ():
+        for part, _, id_, record in zip(*self._new, strict=True) if older or self._early else ():
             label = None
             if id_ in older:
                 if (other := older[id_][0]) not in stored:
-                    wanted = [_ROW.unpack_from(older[new[2]][1])[0] for new in self._new if new[2] in older]
+                    wanted = [_ROW.unpack_from(older[new][1])[0] for new in self._new.id if new in older]
                     stored[other] = self._last_labels(self._parts[other], wanted)
                 label = stored[other].get(_ROW.unpack_from(older[id_][1])[0])
             elif id_ in self._early:
@@ -175,7 +181,7 @@ class _Slice:
             del self._early[id_]
 
     def _last_labels(self, part: Part, wanted: list[int]) -> dict[int, Label]:
-        found = []
+        found: list[tuple[int, int, Label]] = []
         for chunk in parts.read(self._store, part, labels_only=True)[1]:
             places, start = (
                 np.flatnonzero(np.isin(chunk.records["row"], wanted)),
@@ -200,14 +206,17 @@ class _Slice:
             "data": list(self._packed.values()),
         }
         store.insert("@chunks", chunks)  # type: ignore[arg-type]
-        if self._new:
-            columns = dict(zip(("part", "model", "id", "record"), zip(*self._new, strict=True), strict=True))
-            store.insert("@ids", columns, "(id, model) DO UPDATE SET part = excluded.part, record = excluded.record")  # type: ignore[arg-type]
+        replace = "(id, model) DO UPDATE SET part = excluded.part, record = excluded.record"
+        store.insert("@ids", self._new._asdict(), replace)
         self._write_early()
         self._write_names_and_clocks()
         schema.count_up(store, self._counts)
         if changed and (oldest := min(part.pane for part in changed)) < schema.numbers(store)["first_kept"]:
-            store.query("UPDATE @settings SET number = ? WHERE name = 'first_kept'", oldest)  # keep= has grown
+            duration, step = self._settings.cut.duration, self._cut.step  # keep= has grown: its window is held again
+            store.query(
+                "UPDATE @settings SET number = ? WHERE name = 'first_kept'",
+                oldest * step // duration * duration // step,
+            )
 
     def _write_early(self) -> None:
         gone = [id_ for id_, label in self._early_before.items() if self._early.get(id_) != label]

@@ -49,7 +49,7 @@ class Ledger:
         names: dict[int, str] = {}
         groups = {} if group is None else {records.number_of(text := records.key_text(group)): text}
         number, data = records.model_number(model, names), _ONE.pack(0, 0, next(iter(groups), 0), time, now, score)
-        self._add([(1, 0, number, 0, _as_json([id_]).encode(), _names(names, groups), data)], groups, now)
+        self._add([(1, 0, number, 0, f"[{_as_json(id_)}]".encode(), _names(names, groups), data)], groups, now)
 
     def add(self, model: int, packed: Packed, now: float, late: int = 0) -> None:
         self._add(entries(model, packed, late), packed.groups, now)

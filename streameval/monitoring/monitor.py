@@ -112,7 +112,7 @@ class Monitor:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Open an existing monitor with the newest options that it has been given. `options` are those it does not store."""
+        """Open an existing monitor with the newest options that it has been given, and these `options` over them."""
         if not is_url(path) and not Path(path).is_file():
             raise FileNotFoundError(f"There is no monitor's database at {os.fspath(path)}.")
         with contextlib.closing(schema.store_at(path)) as store:
@@ -169,10 +169,10 @@ class Monitor:
             return reporter.history(self._model(reporter, model), self.now())
 
     def check(self) -> list[AlertEvent]:
-        """Judge the alerts now, for each model. Each that began to fire or recovered is returned, and passed to `on_alert`.
+        """Judge the alerts now, for each model. Those that began to fire or recovered are returned.
 
-        Call it on a timer, from any process. A change is recorded first, so it is announced once; a callback that
-        raises is logged and not tried again.
+        Call it on a timer, from any process. A change is recorded and then passed to `on_alert`, so it is announced
+        once; a callback that raises is logged and not tried again.
         """
         settings, now, store = self._settings, self.now(), self._stores[1]
         if not self._alerts:
@@ -195,7 +195,7 @@ class Monitor:
         return events
 
     def firing(self, model: str | None = None) -> list[tuple[str, Any]]:
-        """The name and group of each alert that was firing at the last `check()`, by any process, for a model or any."""
+        """The name and group of each alert that was firing at any process's last `check()`, for a model or any."""
         return alerting.firing_now(self._stores[1], model)
 
     def now(self) -> float:
@@ -208,7 +208,7 @@ class Monitor:
         )
 
     def close(self) -> None:
-        """Finish the upkeep that this process's logging has left, and close the connections. A later call opens them."""
+        """Finish the upkeep that this process has left, and close the connections. A later call opens them."""
         self._upkeep.finish()
         for store in self._stores:
             store.close()

@@ -85,10 +85,10 @@ class PostgreSQL(Store):
         reused = self._connection is not None and not self._in_transaction
         try:
             if self._connection is None:
-                options = _DEFAULTS | self._driver.conninfo.conninfo_to_dict(self._url)
+                options: Any = _DEFAULTS | self._driver.conninfo.conninfo_to_dict(self._url)
                 self._connection = self._driver.connect(autocommit=True, prepare_threshold=None, **options)
             cursor = self._connection.execute(statement.replace("?", "%s"), parameters or None, binary=bool(parameters))
-            return cursor.fetchall() if cursor.description else []  # type: ignore[no-any-return]
+            return cursor.fetchall() if cursor.description else []
         except self._driver.Error as error:
             message = " ".join(str(error).split()).rstrip(".")
             if lost := self._connection is not None and self._connection.closed:

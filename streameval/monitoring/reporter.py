@@ -68,7 +68,9 @@ class Reporter:
         held, stored = self._panes.label_counters(model, clock, _COUNTING), schema.numbers(self._store)
         expired = "SELECT count(*) FROM @early WHERE arrived < ?"
         held["orphaned"] = self._store.scalar(expired, self._settings.held_from(clock))
-        return {name: int(stored[name]) + held.get(name, 0) for name in schema.COUNTERS}
+        return {
+            name: int(stored[name] + stored.get(f"{name}:{model}", 0)) + held.get(name, 0) for name in schema.COUNTERS
+        }
 
     def _newest_reference(self) -> Any:
         if (number := deploys.newest(self._store, deploys.REFERENCE, "number")) != self._reference[0]:

@@ -19,7 +19,8 @@ _MONITORS = "streameval_monitors"
 _TABLES = (
     "TABLE @settings (name TEXT PRIMARY KEY, number DOUBLE PRECISION, data {blob}) {clustered}",
     "TABLE @deploys (number {serial}, kind TEXT, digest TEXT UNIQUE, data {blob})",
-    "TABLE @inbox (number {serial}, size INTEGER, late INTEGER, model BIGINT, form BIGINT, ids {blob}, names {blob}, data {blob})",
+    "TABLE @inbox (number {serial}, size INTEGER, late INTEGER, model BIGINT, form BIGINT, ids {blob}, "
+    "names {blob}, data {blob})",
     "TABLE @names (number BIGINT PRIMARY KEY, is_group INTEGER, text TEXT, seen DOUBLE PRECISION) {clustered}",
     "TABLE @parts (part BIGINT PRIMARY KEY, model BIGINT, pane BIGINT, size BIGINT, version BIGINT, "
     "first_logged DOUBLE PRECISION, last_logged DOUBLE PRECISION, settled INTEGER)",
@@ -107,7 +108,8 @@ def set_data(store: Store, name: str, value: bytes) -> None:
 def count_up(store: Store, counts: Mapping[str, int]) -> None:
     for name, count in counts.items():
         if count:
-            store.query("UPDATE @settings SET number = number + ? WHERE name = ?", count, name)
+            more = "(name) DO UPDATE SET number = @settings.number + excluded.number"
+            store.insert("@settings", {"name": [name], "number": [float(count)]}, more)
 
 
 def claim(store: Store, version: int) -> bool:

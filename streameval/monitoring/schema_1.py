@@ -60,7 +60,8 @@ def _move_predictions(store: Store, rows: list[Any], step: float) -> None:
     for row in rows:
         alike[row[3], type(row[2]) is bytes, row[5] is not None].append(row)
     for (kind, _, weighted), some in alike.items():
-        (places, ids, preds, _, texts, weights, _), names, groups = zip(*some, strict=True), {}, {}
+        places, ids, preds, _, texts, weights, _ = zip(*some, strict=True)
+        names, groups = dict[int, str](), dict[int, str]()
         form, values = records.encoded(_column(preds, _KINDS[kind]), names, exact=True)
         packed = np.zeros(len(ids), records.prediction_type(form := form | records.WEIGHTED * weighted))
         packed["time"] = packed["logged"] = _starts(np.array(places) >> _PANE_SHIFT, step)

@@ -15,8 +15,8 @@ _ROWS_PER_STATEMENT = (256, 16, 1)  # a few fixed sizes, so that statements stay
 
 
 class SQLite(Store):
-    spelling = {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
-    slice = 2000
+    spelling = {"serial": "INTEGER PRIMARY KEY", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
+    slice = 4000
 
     def __init__(self, path: Path | None, fsync: bool = False, checkpoints: bool = False) -> None:
         super().__init__(path)
@@ -24,13 +24,13 @@ class SQLite(Store):
         self._connection: sqlite3.Connection | None = None
 
     def query_in(self, statement: str, values: Sequence[Any]) -> list[Any]:
-        return self._in_bulk(f"{statement} IN ({{}})", "?", list(values), 1)
+        return self._in_bulk(f"{statement} IN ({{}})", "?", _to_bind(values), 1)
 
     def insert(self, table: str, columns: dict[str, Sequence[Any]], conflict: str = "") -> None:
         width = len(columns)
         flat: list[Any] = [None] * sum(map(len, columns.values()))
         for offset, column in enumerate(columns.values()):
-            flat[offset::width] = column
+            flat[offset::width] = _to_bind(column)
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {{}} {conflict and 'ON CONFLICT ' + conflict}"
         self._in_bulk(statement, f"({','.join('?' * width)})", flat, width)
 
@@ -108,3 +108,8 @@ class SQLite(Store):
             return FormatError(f"{name} is damaged or is not a monitor's database: {error}.")
         hint = " Is the disk full?" if code.startswith("SQLITE_IOERR") else ""
         return StorageError(f"{name}: {error}.{hint} Nothing from this call was recorded; earlier rows are safe.")
+
+
+def _to_bind(column: Sequence[Any]) -> list[Any]:
+    """sqlite3 searches for an adapter for each `bytes`, which takes longer than copying it."""
+    return list(map(bytearray, column) if column and type(column[0]) is bytes else column)

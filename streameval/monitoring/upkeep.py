@@ -145,7 +145,7 @@ class Upkeep:
                     store.query(
                         "UPDATE @settings SET number = ? WHERE name = 'first_kept' AND number < ?", *[part.pane + 1] * 2
                     )
-                    schema.count_up(store, counters)
+                    schema.count_up(store, {f"{name}:{part.model}": count for name, count in counters.items()})
 
     def _drop_unused(self, labels_before: float, names_before: float) -> None:
         """Labels that found no prediction, and names that no row has any more."""

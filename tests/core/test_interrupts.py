@@ -1,5 +1,6 @@
 """Real signals at random moments, and failures in the middle of a change."""
 
+import gc
 import os
 import random
 import signal
@@ -56,7 +57,9 @@ def interrupted():
             return not done
         raise AssertionError("The signal was lost.")
 
+    gc.disable()  # Python ignores an interrupt that strikes in the finalizer of another test's garbage
     yield run
+    gc.enable()
     sender.communicate()
     signal.signal(signal.SIGINT, before)
 

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,48 +18,75 @@ from tests.support.clock import Clock
 
 pytestmark = pytest.mark.filterwarnings("ignore::streameval.UndefinedMetricWarning")
 
-# Its clock runs fast, so that panes are being settled when the kill comes.
+# Each process sends the same rows in an order of its own, some twice, and labels before or after predictions.
 WRITER = """
-import sys, time, streameval as se
-path, name, batch, began = sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4])
-monitor = se.Monitor(se.MAE(), 10, 1, 10, keep=1e6, path=path, clock=lambda: 1e9 + 40 * (time.time() - began))
-se.MAE().step([0.0], [1.0])
+import sys, numpy as np, streameval as se
+rng = np.random.default_rng(int(sys.argv[2]))
+monitor = se.Monitor(se.MAE(), "1h", "1m", "1d", path=sys.argv[1], clock=lambda: 1e9 + 1)
 while True:
-    ids = [f"{name}-{batch}-{i}" for i in range(5)]
-    monitor.log_predictions(ids, [1.0] * 5, group=f"{name}{batch % 2}")
-    print(batch, flush=True)
-    batch += 1
+    batch, side = int(rng.integers(3000)), "pl"[rng.integers(2)]
+    ids = rng.permutation(np.arange(5 * batch, 5 * batch + 5))
+    print("?", side, batch, flush=True)
+    try:
+        if side == "p":
+            monitor.log_predictions(ids, ids / 8, time=1e9 - ids % 3000, group=batch)
+        else:
+            monitor.log_labels(ids, ids % 7)
+    except se.StorageError:
+        continue
+    print("!", side, batch, flush=True)
 """
 
 
-def test_kill_9_in_two_processes_loses_no_acknowledged_row_and_counts_none_twice(tmp_path):
-    path, began, rng = tmp_path / "db", time.time(), random.Random(0)
-
-    def run(name):
-        acknowledged = 0
-        for life in range(4):
-            command = [sys.executable, "-c", WRITER, path, f"{name}{life}-", "0", str(began)]
-            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-                first = process.stdout.readline()
-                time.sleep(rng.uniform(0.05, 0.8))
+def race(path, tmp_path, lives, meanwhile=lambda: None):
+    """Four writers at a time, killed while they log and join. Checks each batch against what they were told."""
+    rng, said = random.Random(0), []
+    se.Monitor(se.MAE(), "1h", "1m", "1d", path=path).close()
+    for life in range(lives):
+        logs, processes = [tmp_path / f"log{life}{number}" for number in range(4)], []
+        try:
+            for number, log in enumerate(logs):
+                with log.open("w") as file:
+                    command = [sys.executable, "-c", WRITER, path, str(4 * life + number)]
+                    processes.append(subprocess.Popen(command, stdout=file))
+            while not all("!" in log.read_text() for log in logs):
+                assert all(process.poll() is None for process in processes)
+                time.sleep(0.05)
+            meanwhile()
+            for process in processes:
+                time.sleep(rng.uniform(0.1, 0.5))
+                assert process.poll() is None
                 process.kill()
-                acknowledged = len((first + process.stdout.read()).splitlines())
-            assert acknowledged
-            yield f"{name}{life}-", acknowledged
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+        said += [tuple(line.split()) for log in logs for line in log.read_text().split("\n")[:-1]]
+    said, report = set(said), se.Monitor.open(path, clock=lambda: 1e9 + 1).compute()
+    assert report.labelled
+    for batch in range(3000):
+        part, ids = report.group_reports.get(batch), np.arange(5 * batch, 5 * batch + 5)
+        sure, tried = ({side: (mark, side, str(batch)) in said for side in "pl"} for mark in "!?")
+        assert (part.predictions if part else 0) in {5 * sure["p"], 5 * tried["p"]}
+        if part:
+            assert part.labelled in {5 * sure["l"], 5 * tried["l"]}
+            assert not part.labelled or part.metrics == pytest.approx(np.abs(ids / 8 - ids % 7).mean())
 
-    with ThreadPoolExecutor(2) as pool:
-        lives = dict(item for items in pool.map(lambda name: list(run(name)), "ab") for item in items)
-    monitor = se.Monitor.open(path, clock=lambda: 1e9 + 40 * (time.time() - began))
-    counted = dict.fromkeys(lives, 0)
-    for report in monitor.history().values():
-        for group, part in report.group_reports.items():
-            counted[group[:-1]] += part.predictions
-    late = report.late  # a batch that waited for the other process past its own deadline
-    assert all(counted[name] % 5 == 0 and counted[name] <= 5 * (batches + 1) for name, batches in lives.items())
-    assert sum(max(5 * batches - counted[name], 0) for name, batches in lives.items()) <= late
-    database = sqlite3.connect(path)
-    assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    assert database.execute("SELECT count(*) FROM settled").fetchone()[0] > 10
+
+def test_kill_9_of_four_racing_writers_loses_no_acknowledged_row_and_counts_none_twice(database, tmp_path):
+    race(database, tmp_path, lives=2)
+
+
+def test_writers_outlive_a_crash_of_postgres(postgres, postgres_server, tmp_path):
+    def crash():
+        time.sleep(0.7)
+        postgres_server.crash()
+        postgres_server.start()
+
+    idle = se.Monitor(se.MAE(), "1h", path=postgres, name="idle")
+    race(postgres, tmp_path, lives=1, meanwhile=crash)
+    idle.log_predictions(1, 0.5)
+    assert idle.compute().predictions == 1
 
 
 REPLAYER = """
@@ -74,8 +100,8 @@ for batch in range(int(sys.argv[2]), 10**9):
 """
 
 
-def test_two_killed_processes_that_replay_the_same_rows_count_each_once(tmp_path):
-    path, rng, done = tmp_path / "db", random.Random(0), 0
+def test_two_killed_processes_that_replay_the_same_rows_count_each_once(database):
+    path, rng, done = database, random.Random(0), 0
     for _ in range(3):
         command = [sys.executable, "-c", REPLAYER, path, str(max(done - 20, 0))]
         processes = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
@@ -90,7 +116,7 @@ def test_two_killed_processes_that_replay_the_same_rows_count_each_once(tmp_path
         assert report.metrics == 2
 
 
-def test_threads_and_forked_children_share_one_monitor(tmp_path):
+def test_threads_and_forked_children_share_one_monitor(database):
     code = """
 import os, sys, threading, streameval as se
 monitor = se.Monitor(se.MAE(), "1h", path=sys.argv[1])
@@ -112,8 +138,8 @@ for name in "cd":
 [thread.join() for thread in threads]
 assert not any(os.waitpid(child, 0)[1] for child in children)
 """
-    subprocess.run([sys.executable, "-c", code, tmp_path / "db"], check=True, timeout=120)
-    report = se.Monitor.open(tmp_path / "db").compute()
+    subprocess.run([sys.executable, "-c", code, database], check=True, timeout=120)
+    report = se.Monitor.open(database).compute()
     assert (report.predictions, report.labelled, report.metrics) == (400, 400, 1)
 
 
@@ -152,6 +178,7 @@ def test_a_month_leaves_memory_and_file_size_flat(tmp_path):
         monitor.log_labels(np.r_[ids[20:] - 300, -ids[:5]], rng.integers(2, size=85))
         if hour % 6 == 0:
             monitor.check()
+            monitor.close()  # the upkeep that half a real second would have brought
         if hour == 100:
             tracemalloc.start()
         if hour in (10 * 24 - 1, 30 * 24 - 1):
@@ -169,3 +196,24 @@ def test_a_version_1_database_opens(tmp_path):
     monitor = se.Monitor.open(shutil.copy(folder / "monitor.db", tmp_path), clock=lambda: expected["now"])
     found = [report.to_dict() for report in monitor.history().values()]
     assert found == [pytest.approx(values, rel=1e-9) for values in expected["history"]]
+
+
+def test_a_crash_in_mid_migration_loses_nothing(tmp_path):
+    code = """
+import os, sys, streameval as se
+from streameval.monitoring import schema_1
+schema_1._move_labels = lambda *arguments: os.kill(os.getpid(), 9)
+se.Monitor.open(sys.argv[1])
+"""
+    path = shutil.copy(Path(__file__).parent / "version_1" / "monitor.db", tmp_path)
+    before = list(sqlite3.connect(path).iterdump())
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -9
+    assert list(sqlite3.connect(path).iterdump()) == before
+
+
+def test_a_backup_is_in_wal_mode_again_once_opened(tmp_path):
+    with se.Monitor(se.MAE(), "1h", path=tmp_path / "db") as monitor:
+        monitor.log_predictions(1, 0.5)
+    sqlite3.connect(tmp_path / "db").execute("VACUUM INTO ?", [str(tmp_path / "copy")])
+    assert se.Monitor.open(tmp_path / "copy").compute().predictions == 1
+    assert sqlite3.connect(tmp_path / "copy").execute("PRAGMA journal_mode").fetchone() == ("wal",)

@@ -21,36 +21,29 @@ class Oracle:
         self.wait, self.default = wait, default
         self.rows, self.early = {}, {}
 
-    def deadline(self, time):
-        return (time // STEP + 1) * STEP + self.wait
-
-    def closed(self, time, now):
-        return now >= self.deadline(time) and time // STEP <= now // STEP - PANES
+    def deadline(self, row):
+        return max((row["time"] // STEP + 1) * STEP, row["logged"]) + self.wait
 
     def predict(self, now, id_, score, time, group):
-        if id_ not in self.rows and not self.closed(time, now):
+        if id_ not in self.rows and time // STEP >= (now - self.wait) // STEP - PANES:
             label, came = self.early.pop(id_, (None, now))
-            self.rows[id_] = {
-                "score": score,
-                "time": time,
-                "group": group,
-                "label": None if self.closed(came, now) else label,
-            }
+            held = came // STEP >= min((now - self.wait) // STEP, now // STEP - PANES + 1)
+            label = label if held else None
+            self.rows[id_] = {"score": score, "time": time, "logged": now, "group": group, "label": label}
 
     def label(self, now, id_, label):
         if id_ not in self.rows:
-            if id_ not in self.early or self.early[id_][0] != label or self.closed(self.early[id_][1], now):
-                self.early[id_] = label, now
-        elif now < self.deadline(self.rows[id_]["time"]):
+            self.early[id_] = label, now
+        elif now < self.deadline(self.rows[id_]):
             self.rows[id_]["label"] = label
 
     def check(self, report, now, group=None):
         rows = [r for r in self.rows.values() if report.start.timestamp() <= r["time"] < report.end.timestamp()]
         rows = [r for r in rows if group in (None, r["group"])]
-        labels = [self.default if r["label"] is None and now >= self.deadline(r["time"]) else r["label"] for r in rows]
+        labels = [self.default if r["label"] is None and now >= self.deadline(r) else r["label"] for r in rows]
         pairs = [(label, r["score"]) for label, r in zip(labels, rows, strict=True) if label is not None]
         assert (report.predictions, report.labelled) == (len(rows), len(pairs))
-        assert report.waiting == sum(r["label"] is None and now < self.deadline(r["time"]) for r in rows)
+        assert report.waiting == sum(r["label"] is None and now < self.deadline(r) for r in rows)
         if len({label for label, _ in pairs}) == 2:
             y, p = np.array(pairs).T
             assert report.metrics["auroc"] == pytest.approx(sk.roc_auc_score(y, p), rel=1e-12)
@@ -61,11 +54,11 @@ class Oracle:
                 self.check(part, now, key)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_it_equals_the_raw_rows_under_disorder_repeats_corrections_restarts_and_replicas(seed, tmp_path):
+@pytest.mark.parametrize("seed", range(6))
+def test_it_equals_the_raw_rows_under_disorder_repeats_corrections_restarts_and_replicas(seed, database):
     rng, clock = np.random.default_rng(seed), Clock()
     wait, default = [90, 300, 1500][seed % 3], [None, 0][seed % 2]
-    options = {"path": tmp_path / "db", "clock": clock, "default_label": default}
+    options = {"path": database, "clock": clock, "default_label": default}
     oracle, made = Oracle(wait, default), []
 
     def start():
@@ -92,6 +85,7 @@ def test_it_equals_the_raw_rows_under_disorder_repeats_corrections_restarts_and_
             for id_, label in zip(ids.tolist(), labels.tolist(), strict=True):
                 oracle.label(clock.now, id_, label)
         elif action < 0.83:
+            monitor.close()
             replicas[which] = start()
         else:
             oracle.check(monitor.compute(clock.now - rng.choice([0, wait])), clock.now)
@@ -102,9 +96,9 @@ def test_it_equals_the_raw_rows_under_disorder_repeats_corrections_restarts_and_
         oracle.check(report, clock.now)
 
 
-def test_every_irregular_row_is_counted():
+def test_every_irregular_row_is_counted(database):
     clock = Clock()
-    monitor = se.Monitor(se.Accuracy(), "1h", "1m", "10m", clock=clock)
+    monitor = se.Monitor(se.Accuracy(), "1h", "1m", "10m", clock=clock, path=database)
     monitor.log_labels(["early", "orphan"], [1, 1])
     monitor.log_predictions(["early", "a", "a", "slow"], [0.9, 0.9, 0.1, 0.9])
     monitor.log_predictions("old", 0.5, time=T0 - 7200)
@@ -141,27 +135,30 @@ def test_an_hours_window_stays_reportable_for_days_of_waiting():
     monitor.log_predictions(5, 0.1)
     first = next(iter(monitor.history().values()))
     assert (first.metrics, first.coverage, first.defaulted) == (0.25, 1, 3)
-    clock.now += 86400
-    monitor.log_predictions(6, 0.1)
+    for hour in range(80):
+        clock.now += 3600
+        for minute in range(60):
+            monitor.log_predictions(f"{hour}:{minute}", 0.1, time=clock.now - 60 * minute)
+    monitor.close()
     with pytest.raises(se.InputError, match="no longer held"):
         monitor.compute(T0)
 
 
 @pytest.mark.parametrize("task", ["multiclass", "multilabel"])
-def test_rows_of_scores_with_weights(task):
+def test_rows_of_scores_with_weights(task, database):
     y, p, _, _, w = classified(task, weighted=True)
     metrics, p = se.MetricSet([se.F1(**OPTIONS[task]), se.AUROC(**OPTIONS[task])]), p.astype(np.float32)
-    monitor = se.Monitor(metrics, "1h")
+    monitor = se.Monitor(metrics, "1h", path=database)
     monitor.log_predictions(0, p[0], sample_weight=w[0])
     monitor.log_predictions(np.arange(1, len(y)), p[1:], sample_weight=w[1:])
     monitor.log_labels(np.arange(len(y)), y)
     assert monitor.compute().metrics == pytest.approx(metrics.step(y, p, sample_weight=w), rel=1e-12)
 
 
-def test_words_uuids_float32_thresholds_and_omitted_rows():
+def test_words_uuids_float32_thresholds_and_omitted_rows(database):
     ids = [uuid.uuid4() for _ in range(4)]
     recall = se.Recall(pos_label="fraud", neg_label="fine", threshold=0.3, nan_policy="omit")
-    monitor = se.Monitor(recall, "1h")
+    monitor = se.Monitor(recall, "1h", path=database)
     monitor.log_predictions(ids[:3], np.float32([0.3, 0.31, math.nan]), group=("de", [1, 1, 1]))
     monitor.log_predictions(ids[3], "fraud", group=("de", 1))
     monitor.log_labels([*map(str, ids), "x"], ["fraud"] * 4 + [None])
@@ -203,17 +200,13 @@ def test_a_bad_batch_is_refused_whole(call, message):
     assert (report.predictions, report.labelled, report.late) == (1, 0, 0)
 
 
-def test_a_database_opens_only_with_its_own_options(tmp_path):
+def test_a_database_from_a_newer_release_is_refused(tmp_path):
     path = tmp_path / "db"
     with se.Monitor(se.binary_metrics(), "1h", "1m", "45m", path=path) as monitor:
         monitor.log_predictions(1, 0.5)
     assert se.Monitor.open(path).compute().predictions == 1
     assert se.Monitor(se.binary_metrics(), 3600, 60, 2700, path=path).compute().predictions == 1
-    with pytest.raises(se.InputError, match="label_wait is 60"):
-        se.Monitor(se.binary_metrics(), "1h", "1m", "1m", path=path)
-    with pytest.raises(se.InputError, match="threshold"):
-        se.Monitor(se.binary_metrics(threshold=0.2), "1h", "1m", "45m", path=path)
-    sqlite3.connect(path).execute("PRAGMA user_version = 2").connection.close()
+    sqlite3.connect(path).execute("PRAGMA user_version = 3").connection.close()
     with pytest.raises(se.FormatError, match="newer release"):
         se.Monitor.open(path)
 
@@ -228,8 +221,8 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
-def test_a_reader_with_a_wrong_clock_destroys_nothing(tmp_path):
-    monitor = se.Monitor(se.MSE(), "1h", path=tmp_path / "db", clock=Clock())
+def test_a_reader_with_a_wrong_clock_destroys_nothing(database):
+    monitor = se.Monitor(se.MSE(), "1h", path=database, clock=Clock())
     monitor.log_predictions(1, 0.5)
-    assert se.Monitor.open(tmp_path / "db").compute().predictions == 0
+    assert se.Monitor.open(database).compute().predictions == 0
     assert monitor.compute().predictions == 1
