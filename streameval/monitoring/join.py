@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streameval.compose.window import Panes
-from streameval.monitoring import parts, records, schema
+from streameval.monitoring import gaps, parts, records, schema
 from streameval.monitoring.ledger import LABELS, NAME_CONFLICT
 from streameval.monitoring.parts import Part
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.store import Store
 
+_VERSION_SHIFT = 20  # a part's number begins with the version that made it
 _CLOCKS = 64  # how many entries' clocks are remembered
 _ROW, _LOGGED, _ARRIVED = struct.Struct("<4xI"), struct.Struct("<24xd"), struct.Struct("<d")
 
@@ -126,7 +127,7 @@ class _Slice:
 
     def _add_to_part(self, model: int, pane: int, ids: list[bytes], rows: Any) -> None:
         if (part := self._by_pane.get((model, pane))) is None:
-            part = Part(self._version << 20 | len(self._parts), model, pane, 0, 0, np.inf, -np.inf, 0)
+            part = Part(self._version << _VERSION_SHIFT | len(self._parts), model, pane, 0, 0, np.inf, -np.inf, 0)
             self._parts[part.part] = part
         if part.settled:  # its ids are gone, so repeats could not be told
             self._counts["late_predictions"] += len(ids)
@@ -211,12 +212,11 @@ class _Slice:
         self._write_early()
         self._write_names_and_clocks()
         schema.count_up(store, self._counts)
-        if changed and (oldest := min(part.pane for part in changed)) < schema.numbers(store)["first_kept"]:
-            duration, step = self._settings.cut.duration, self._cut.step  # keep= has grown: its window is held again
-            store.query(
-                "UPDATE @settings SET number = ? WHERE name = 'first_kept'",
-                oldest * step // duration * duration // step,
-            )
+        cut = self._settings.cut
+        for pane in {part.pane for part in changed if part.part >> _VERSION_SHIFT == self._version}:
+            if gaps.overlaps(store, pane, pane):
+                last = (cut.at((pane + 0.5) * self._cut.step) // cut.count + 1) * cut.count - 1
+                gaps.fill(store, *gaps.window(cut, self._cut, last))
 
     def _write_early(self) -> None:
         gone = [id_ for id_, label in self._early_before.items() if self._early.get(id_) != label]

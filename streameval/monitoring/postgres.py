@@ -79,7 +79,7 @@ class PostgreSQL(Store):
         return float(theirs - min(max(theirs, before), time.time()))  # 0 if it may be the same
 
     def reclaim(self) -> None:
-        self.query("VACUUM (SKIP_LOCKED, TRUNCATE false) @inbox")  # truncating would lock logging calls out
+        self.query("VACUUM (SKIP_LOCKED, TRUNCATE false) @inbox, @summaries")  # truncating would lock others out
 
     def _run(self, statement: str, parameters: Sequence[Any]) -> list[Any]:
         reused = self._connection is not None and not self._in_transaction

@@ -65,7 +65,7 @@ def encoded(column: Column, names: dict[int, str], exact: bool) -> tuple[int, Ar
         values = column.values if column.missing is None else column.numbers().reshape(column.values.shape)
         values = values if values.dtype.char in "efd" else for_kernel(values)
         kind = {"f": 1, "e": 2, "?": 3, "d": 0}.get(values.dtype.char, 4) * exact
-    return kind + _COLUMNS * (values.shape[-1] if values.ndim > 1 else 0), values
+    return kind + _COLUMNS * (len(values.T) if values.ndim > 1 else 0), values
 
 
 def decoded(form: int, values: Array, names: Callable[[list[int]], list[Any]]) -> Array:

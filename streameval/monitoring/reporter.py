@@ -11,7 +11,7 @@ from streameval.core.accumulator import from_bytes
 from streameval.errors import InputError
 from streameval.inputs import times
 from streameval.inputs.groups import in_order
-from streameval.monitoring import deploys, records, schema, schema_1
+from streameval.monitoring import deploys, gaps, records, schema, schema_1
 from streameval.monitoring.panes import PaneReader, Piece
 from streameval.monitoring.report import History, Report, Slot
 from streameval.monitoring.settings import COUNTS, Settings
@@ -61,8 +61,7 @@ class Reporter:
         return reports
 
     def _is_held(self, last: int) -> bool:
-        start = (last - self._settings.cut.count + 1) * self._settings.cut.step
-        return start >= schema.numbers(self._store)["first_kept"] * self._stored.step
+        return not gaps.overlaps(self._store, *gaps.window(self._settings.cut, self._stored, last))
 
     def _counters(self, model: int, clock: float) -> dict[str, int]:
         held, stored = self._panes.label_counters(model, clock, _COUNTING), schema.numbers(self._store)

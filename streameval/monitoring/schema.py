@@ -34,6 +34,7 @@ _TABLES = (
     "TABLE @summaries (part BIGINT, pane BIGINT, digest TEXT, model BIGINT, version BIGINT, late_labels BIGINT, "
     "repeated_labels BIGINT, corrected BIGINT, data {blob}, PRIMARY KEY (digest, part, pane))",
     "INDEX @summaries_by_part ON @summaries (part)",
+    "TABLE @gaps (low BIGINT PRIMARY KEY, high BIGINT)",
     "TABLE @trash (part BIGINT PRIMARY KEY)",
     "TABLE @alerts (rule TEXT, model TEXT, grp TEXT, firing INTEGER, since DOUBLE PRECISION, judged DOUBLE PRECISION, "
     "PRIMARY KEY (rule, model, grp)) {clustered}",
@@ -86,7 +87,7 @@ def create(store: Store, name: str, step: float) -> None:
     store.query(f"INSERT INTO {_MONITORS} VALUES (?, ?, ?)", name, store.prefix, VERSION)
     for definition in _TABLES:
         store.query("CREATE " + definition.format(**store.spelling))
-    numbers = {"step": step, "version": 0, "alerts": 0, "first_kept": -1e18, **dict.fromkeys(COUNTERS, 0)}
+    numbers = {"step": step, "version": 0, "alerts": 0, **dict.fromkeys(COUNTERS, 0)}
     store.insert("@settings", {"name": list(numbers), "number": list(map(float, numbers.values()))})
     if isinstance(store, SQLite):
         store.query(f"PRAGMA application_id = {APPLICATION_ID}")

@@ -10,7 +10,7 @@ from streameval.core.accumulator import from_bytes
 from streameval.core.state import Tally
 from streameval.errors import FormatError
 from streameval.inputs.containers import to_column
-from streameval.monitoring import deploys, ledger, parts, records, schema
+from streameval.monitoring import deploys, gaps, ledger, parts, records, schema
 from streameval.monitoring.gate import Packed
 from streameval.monitoring.settings import COUNTS, Settings
 from streameval.monitoring.store import Store
@@ -32,7 +32,8 @@ def migrate(store: Store, name: str, classes: dict[str, type]) -> None:
     if "reference" in old:
         deploys.record(store, deploys.REFERENCE, from_bytes(old["reference"]).to_bytes())
     schema.count_up(store, {name: old[name] for name in schema.COUNTERS})
-    store.query("UPDATE @settings SET number = ? WHERE name = 'first_kept'", old["first_kept"])
+    if old["first_kept"] > gaps.EARLIEST:
+        gaps.add(store, old["first_kept"] - 1)
     store.query("INSERT INTO @alerts SELECT rule, '', grp, firing, since, judged FROM alerts")
     _move_settled(store, step)
 

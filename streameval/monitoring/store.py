@@ -85,7 +85,7 @@ class Store(ABC):
         return 0.0
 
     def reclaim(self) -> None:  # noqa: B027
-        """Let the room of the inbox's deleted rows be used again."""
+        """Let the room of deleted entries and replaced summaries be used again."""
 
     @abstractmethod
     def _run(self, statement: str, parameters: Sequence[Any]) -> list[Any]: ...

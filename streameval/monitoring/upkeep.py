@@ -8,12 +8,10 @@ import threading
 import time
 from collections.abc import Callable
 
-import numpy as np
-
 from streameval.compose.window import Panes
-from streameval.monitoring import deploys, parts, schema
 from streameval.monitoring.join import join_slice
 from streameval.monitoring.panes import LARGE, PaneReader
+from streameval.monitoring.retention import Retention
 from streameval.monitoring.settings import Settings
 from streameval.monitoring.store import Store
 
@@ -72,6 +70,7 @@ class Upkeep:
     def __init__(self, store: Store, settings: Settings, stored: Panes, clock: Callable[[], float]) -> None:
         self._store, self._settings, self._stored, self._clock = store, settings, stored, clock
         self._reader = PaneReader(store, settings, stored)
+        self._retention = Retention(store, settings, stored, self._reader)
         self._joining, self._process = threading.RLock(), os.getpid()
         self._unreclaimed, self._rested = 0, 0.0
         self.worker = Worker(self._round, "The monitor's upkeep", _DELAY)
@@ -103,7 +102,7 @@ class Upkeep:
     def _round(self) -> None:
         self.join(eager=False)
         self.clock_offset = self._store.clock_offset()
-        self._drop_old()
+        self._retention.drop_old(self._clock(), time.time() + self.clock_offset)
         if not self.worker.wanted or time.monotonic() > self._rested:
             start = time.monotonic()
             for part in self._reader.stale(None, LARGE):
@@ -111,52 +110,3 @@ class Upkeep:
                 if self.worker.wanted and time.monotonic() > start + 5:
                     break
             self._rested = time.monotonic() + _REST * (time.monotonic() - start)
-
-    def _drop_old(self) -> None:
-        """No one clock may destroy data. A pane goes only if it is too old by this clock and by three quarters of the
-        clocks that logged last, and if as many newer panes hold rows as are to be kept.
-        """
-        store, step = self._store, self._stored.step
-        if not (clocks := schema.data(store, "clocks")):
-            return
-        now = min(self._clock(), float(np.sort(np.frombuffer(clocks, "<f8"))[len(clocks) // 32]))
-        spans = zip(self._settings.spans(), deploys.newest_spans(store), strict=True)
-        held, kept = (max(pair) for pair in spans)
-        newer = "SELECT DISTINCT pane FROM @parts ORDER BY pane DESC LIMIT 1 OFFSET ?"
-        if (last := store.scalar(newer, int(kept // step) + 2)) is not None:
-            for part in parts.find(store, "pane <= ? ORDER BY pane", min(last, self._stored.at(now - kept) - 1)):
-                self._drop(part, now - held)
-        while trashed := store.scalar("SELECT min(part) FROM @trash"):
-            for table, key in ("@ids", "id, model"), ("@chunks", "number"), ("@summaries", "digest, part, pane"):
-                while store.delete_some(table, key, "part = ?", trashed):
-                    time.sleep(0.002)  # a gap for logging calls
-            store.query("DELETE FROM @trash WHERE part = ?", trashed)
-        self._drop_unused(now - held - step, now - kept)
-
-    def _drop(self, part: parts.Part, logged_before: float) -> None:
-        store, version = self._store, int(schema.numbers(self._store)["version"])
-        if parts.find(store, "part = ?", part.part) == [part] and part.last_logged < logged_before:
-            counters = self._reader.count_labels(part)
-            with store.writing():
-                if schema.claim(store, version):
-                    store.query("DELETE FROM @parts WHERE part = ?", part.part)
-                    store.query("DELETE FROM @summaries WHERE part = ?", part.part)
-                    store.query("INSERT INTO @trash VALUES (?)", part.part)
-                    store.query(
-                        "UPDATE @settings SET number = ? WHERE name = 'first_kept' AND number < ?", *[part.pane + 1] * 2
-                    )
-                    schema.count_up(store, {f"{name}:{part.model}": count for name, count in counters.items()})
-
-    def _drop_unused(self, labels_before: float, names_before: float) -> None:
-        """Labels that found no prediction, and names that no row has any more."""
-        store = self._store
-        while store.scalar("SELECT 1 FROM @early WHERE arrived < ? LIMIT 1", labels_before):
-            version = int(schema.numbers(store)["version"])
-            with store.writing():
-                if not schema.claim(store, version):
-                    return
-                schema.count_up(store, {"orphaned": store.delete_some("@early", "id", "arrived < ?", labels_before)})
-        oldest = store.scalar("SELECT min(pane) FROM @parts")
-        unused = min(names_before, names_before if oldest is None else oldest * self._stored.step)
-        if store.scalar("SELECT 1 FROM @names WHERE seen < ? AND is_group = 1 LIMIT 1", unused):
-            store.delete_some("@names", "number", "seen < ? AND is_group = 1", unused)

@@ -25,15 +25,36 @@ def test_a_wrong_clock_harms_no_other_row(database, off):
 
     with start(T0) as right:
         right.log_predictions(IDS[:200], P[:200], time=T0 - IDS[:200] * 6)
+        right.log_labels(IDS[300:], Y[300:])
     with start(T0 + off) as wrong:
         for number in range(100):
             wrong.log_predictions(f"wrong{number}", 0.5, group="wrong")
         wrong.compute()
     right.log_predictions(IDS[200:], P[200:])
-    right.log_labels(IDS, Y)
+    right.log_labels(IDS[:300], Y[:300])
     report = right.compute()
     assert (report.predictions, report.defaulted, report.late) == (400, 0, 0)
     assert report.metrics == pytest.approx(sk.accuracy_score(Y, P > 0.5))
+
+
+@pytest.mark.parametrize("off", [-400 * DAY, 400 * DAY])
+def test_a_busy_process_whose_clock_stays_wrong_harms_no_other_row(database, off):
+    clock = Clock()
+    right = se.Monitor(se.MAE(), "4m", "1m", "1m", path=database, clock=clock)
+    wrong = se.Monitor.open(database, clock=lambda: clock.now + off)
+    for minute in range(40):
+        clock.now += 60
+        with right:
+            right.log_predictions(minute, 1.0)
+            right.log_labels(minute + 1, 3.0)
+        with wrong:
+            for number in range(64):
+                wrong.log_predictions(f"{minute}:{number}", 1.0)
+        if minute > 10:
+            assert [right.compute(clock.now - ago).labelled for ago in (0, 300)] == [4, 4]
+    assert sum(report.predictions for report in wrong.history().values()) < 64 * 25
+    for report in list(right.history().values())[:-1]:
+        assert report.predictions == 4 or report.start.timestamp() <= T0  # none is half dropped
 
 
 def test_a_replay_survives_the_real_clock(database):
