@@ -52,7 +52,7 @@ class Buffered:
         self._write, self._clock, self._max_rows = write, clock, max_rows
         #: The rows that were not written, and will not be.
         self.dropped = 0
-        self._worker = Worker(self._work, "Buffered logging", _DELAY)
+        self._worker = Worker(self._round, "Buffered logging", _DELAY)
         self._start()
 
     def log_predictions(
@@ -79,6 +79,7 @@ class Buffered:
                 return False
             self._worker.wake()
             self._worker.finish(0.02)
+        self._say_drops()
         return True
 
     def close(self, timeout: float = _LAST_TRY) -> None:
@@ -100,7 +101,7 @@ class Buffered:
         self._queue: deque[tuple[Any, ...]] = deque()
         self._lock, self._process, self._closing = threading.Lock(), os.getpid(), False
         self._taken = self._done = 0
-        self._next_warning = 0.0
+        self._unsaid = ""
 
     def _put(self, fixed: bool, is_label: bool, model: Any, *columns: Data) -> None:
         if self._process != os.getpid():
@@ -121,19 +122,30 @@ class Buffered:
         if room:
             self._worker.wake()
         else:
-            self._drop(rows or 1, f"{self._max_rows:,} rows are waiting for the database already")
+            self._drop(rows or 1, f"no more than max_rows={self._max_rows:,} may wait for the database")
 
     def _drop(self, rows: int, why: object) -> None:
         with self._lock:
-            self.dropped += rows
-            quiet = _time.monotonic() < self._next_warning
-            self._next_warning = self._next_warning if quiet else _time.monotonic() + 1
-        if not quiet:  # once a second at most
-            _log.warning("Buffered logging dropped %s rows, %s in all: %s", rows, self.dropped, why)
+            self.dropped, self._unsaid = self.dropped + rows, str(why)
+        self._worker.wake()
+
+    def _round(self) -> None:
+        try:
+            self._work()
+        finally:
+            self._say_drops()
+
+    def _say_drops(self) -> None:
+        """Once for many, so that a flood of bad rows is no flood of messages."""
+        with self._lock:
+            why, self._unsaid = self._unsaid, ""
+        if why:
+            _log.warning("Buffered logging has dropped %s rows in all. The last: %s", self.dropped, why)
 
     def _work(self) -> None:
         pause, give_up = 0.05, np.inf
         while self._queue:
+            self._say_drops()
             calls, written = [_Call(*self._queue.popleft()) for _ in range(min(len(self._queue), 2000))], set[int]()
             runs: dict[Any, list[_Call]] = {}
             for call in calls:  # predictions and labels may pass each other, but none passes one of its own sort
@@ -148,7 +160,6 @@ class Buffered:
                 if not threading.main_thread().is_alive():
                     give_up = min(give_up, _time.monotonic() + _LAST_TRY)
                 if self._closing or _time.monotonic() > give_up:
-                    self._next_warning = 0.0
                     with self._lock:
                         lost, self._done = self._taken - self._done, self._taken
                         self._queue.clear()

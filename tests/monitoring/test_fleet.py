@@ -151,7 +151,7 @@ def test_buffered_logging_drops_only_bad_rows_and_those_past_its_limit(database,
         reused[:] = 0
         log.log_labels(np.arange(2000), np.zeros(2000))
     assert (log.dropped, monitor.compute().metrics) == (2001, pytest.approx(sk.roc_auc_score(Y, P)))
-    assert "dropped" in caplog.text
+    assert "dropped 2001 rows" in caplog.text
 
 
 def test_buffered_logging_waits_for_a_dead_database(postgres, postgres_server, caplog):

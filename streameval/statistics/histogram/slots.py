@@ -103,6 +103,7 @@ class Histograms(Statistic):
                     parts.setdefault(mine, []).append(other._own[theirs])
         if other._shared.length:
             self._shared.append_from(other._shared, source, target, self.size)
+        if self._shared.length:
             for slot, *rows in self._leaving(list(parts)):
                 parts.setdefault(slot, []).append(Histogram.waiting(*self._bins, *rows))
         for slot, histograms in parts.items():
