@@ -22,11 +22,8 @@ def add(store: Store, pane: int) -> None:
     before = store.scalar("SELECT max(pane) FROM @parts WHERE pane < ?", pane)
     start = EARLIEST if before is None else before + 1
     met = store.query("DELETE FROM @gaps WHERE low <= ? AND high >= ? RETURNING low, high", pane, start)
-    low, high = (
-        min([start if before is None else pane, *(run[0] for run in met)]),
-        max([pane, *(run[1] for run in met)]),
-    )
-    store.query("INSERT INTO @gaps VALUES (?, ?)", low, high)
+    ends = [EARLIEST if before is None else pane, pane, *(end for run in met for end in run)]
+    store.query("INSERT INTO @gaps VALUES (?, ?)", min(ends), max(ends))
 
 
 def fill(store: Store, first: int, last: int) -> None:

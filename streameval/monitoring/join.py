@@ -47,7 +47,7 @@ class _Ids(NamedTuple):
 
 def join_slice(store: Store, settings: Settings, cut: Panes, last: int) -> bool | None:
     """Join the oldest entries, up to number `last`. None if there were none, and False if another process was first."""
-    version = int(schema.numbers(store)["version"])
+    version = schema.last_change(store)
     waiting = store.query("SELECT number, size FROM @inbox WHERE number <= ? ORDER BY number LIMIT 2000", last)
     if not waiting:
         return None
@@ -114,10 +114,10 @@ class _Slice:
             self._counts["repeated_predictions"] += len(ids) - len(kept)
             rows = np.frombuffer(b"".join(data), records.prediction_type(form))
             panes = self._cut.of(rows["time"][kept]).astype(np.int64)
-            order, panes = kept[np.argsort(panes, kind="stable")], np.sort(panes)
-            edges = np.flatnonzero(np.diff(panes)) + 1
-            self._load_parts(np.unique(panes).tolist())
-            for pane, places in zip(np.unique(panes).tolist(), np.split(order, edges), strict=False):
+            order = np.argsort(panes, kind="stable")
+            distinct, starts = (found.tolist() for found in np.unique(panes[order], return_index=True))
+            self._load_parts(distinct)
+            for pane, places in zip(distinct, np.split(kept[order], starts[1:]), strict=False):
                 self._add_to_part(model, pane, [ids[place] for place in places.tolist()], rows[places])
 
     def _load_parts(self, panes: list[int]) -> None:

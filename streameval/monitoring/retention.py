@@ -56,7 +56,7 @@ class Retention:
         return found
 
     def _drop(self, part: parts.Part) -> None:
-        store, version = self._store, int(schema.numbers(self._store)["version"])
+        store, version = self._store, schema.last_change(self._store)
         if parts.find(store, "part = ?", part.part) != [part]:
             return
         counters = self._reader.count_labels(part)
@@ -81,7 +81,7 @@ class Retention:
         store, old = self._store, "arrived < ?" + " AND arrived NOT BETWEEN ? AND ?" * len(others)
         times = [before, *(edge for clock in others for edge in (clock - held, clock + 2 * self._stored.step))]
         while store.scalar(f"SELECT 1 FROM @early WHERE {old} LIMIT 1", *times):
-            version = int(schema.numbers(store)["version"])
+            version = schema.last_change(store)
             with store.writing():
                 if not schema.claim(store, version):
                     return

@@ -113,6 +113,11 @@ def count_up(store: Store, counts: Mapping[str, int]) -> None:
             store.insert("@settings", {"name": [name], "number": [float(count)]}, more)
 
 
+def last_change(store: Store) -> int:
+    """The version of the joined rows, to `claim` later."""
+    return int(numbers(store)["version"])
+
+
 def claim(store: Store, version: int) -> bool:
     """Begin a change to the joined rows that was worked out at `version`, unless another has been made since."""
     statement = "UPDATE @settings SET number = number + 1 WHERE name = 'version' AND number = ? RETURNING 1"
