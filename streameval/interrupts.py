@@ -46,11 +46,6 @@ class _Held:
             else:
                 self._depth -= 1
 
-    def let_through(self) -> None:
-        """Run the handlers of the signals so far. Long work calls this where it can safely be given up."""
-        if self._depth == 1 and get_ident() == self.main_thread:
-            self._deliver()
-
     def _release(self) -> None:
         try:
             for number, handler in self._handlers.items():
